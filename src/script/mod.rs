@@ -1,1 +1,5 @@
-//! The script layer.
+//! Templates, expressions and the sandboxed worker that evaluates them.
+
+mod scope;
+
+pub use scope::{Fields, Scope};
