@@ -1,1 +1,68 @@
-//! The api layer.
+//! The resources and node configurations that users write. Their doc comments are the reference manual.
+
+mod condition;
+mod connection;
+mod flow;
+mod journal;
+mod model;
+pub mod names;
+pub mod nodes;
+mod outcome;
+mod pool;
+mod reference;
+mod run;
+mod run_status;
+mod values;
+
+pub use condition::*;
+pub use connection::*;
+pub use flow::*;
+pub use journal::*;
+pub use model::*;
+pub use outcome::*;
+pub use pool::*;
+pub use reference::*;
+pub use run::*;
+pub use run_status::*;
+pub use values::*;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// The `apiVersion` of every Weir resource.
+pub const API_VERSION: &str = "weir.dev/v1alpha1";
+
+/// Makes the definition of one kind.
+pub type Definition = fn() -> CustomResourceDefinition;
+
+/// Every kind that Weir defines, with its definition.
+pub const KINDS: &[(&str, Definition)] = &[
+    ("Flow", Flow::crd),
+    ("Run", Run::crd),
+    ("Model", Model::crd),
+    ("Connection", Connection::crd),
+    ("ExecutorPool", ExecutorPool::crd),
+    ("Journal", Journal::crd),
+];
+
+/// The sizes past which input is refused.
+pub mod limits {
+    /// Nodes in one Flow.
+    pub const NODES: usize = 1_000;
+    /// Edges in one Flow.
+    pub const EDGES: usize = 10_000;
+    /// Items in one `forEach`.
+    pub const ITEMS: usize = 100_000;
+    /// Levels of sub-flows and called nodes inside each other.
+    pub const NESTING: usize = 16;
+    /// Bytes in one value, as compact JSON.
+    pub const VALUE_BYTES: usize = 64 << 20;
+    /// Levels of lists and objects in one value.
+    pub const VALUE_DEPTH: usize = 100;
+    /// Turns of one `while`.
+    pub const ITERATIONS: u32 = 10_000;
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

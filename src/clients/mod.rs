@@ -1,1 +1,7 @@
-//! The clients layer.
+//! Clients of outside services.
+
+mod call;
+mod catalog;
+
+pub use call::{Again, CallError, Reply};
+pub use catalog::{Catalog, CatalogError, Object};

@@ -1,1 +1,65 @@
-//! The store layer.
+//! Durable, append-only, fenced logs. What the entries mean is the executor's business.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+/// Names a log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogId {
+    /// Unique in the store: a Run's UID, or something derived from it.
+    pub id: String,
+    /// The Run whose deletion also deletes the log.
+    pub owner: Option<Owner>,
+}
+
+/// The Run that a log belongs to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    /// The Run's name.
+    pub name: String,
+    /// The Run's UID.
+    pub uid: String,
+    /// The name of its Flow.
+    pub flow: String,
+}
+
+/// Why a store did not do what was asked. A store retries what may pass by itself.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// A later epoch owns the log.
+    #[error("another executor has taken the Run over")]
+    Fenced,
+    /// The log cannot grow any more.
+    #[error("{0}")]
+    Full(String),
+    /// The store cannot be reached. An append that ends so may or may not have happened.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The store is set up wrongly, or what it holds cannot be read.
+    #[error("{0}")]
+    Broken(String),
+}
+
+/// A place for logs.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Begins a log that nobody has written, at no cost. If somebody has, the first append is [`Error::Fenced`].
+    fn create(&self, log: &LogId, epoch: u64) -> Box<dyn Appender>;
+
+    /// Takes a log over, whether it exists or not: shuts out every earlier epoch, and then gives all its entries.
+    async fn open(&self, log: &LogId, epoch: u64) -> Result<(Vec<Bytes>, Box<dyn Appender>), Error>;
+
+    /// The entries so far, without disturbing the writer. A log that does not exist has none.
+    async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error>;
+
+    /// Deletes every log and blob of the Run with that UID.
+    async fn delete(&self, owner_uid: &str) -> Result<(), Error>;
+}
+
+/// The right to append to one log, until a later epoch opens it.
+#[async_trait]
+pub trait Appender: Send {
+    /// Adds one entry of any size, whole or not at all. It is durable when this returns. After an error, the
+    /// appender is of no further use.
+    async fn append(&mut self, entry: Bytes) -> Result<(), Error>;
+}
