@@ -74,6 +74,9 @@ pub struct RunStatus {
     /// The concurrency slot that it holds until it ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slot: Option<String>,
+    /// Why Weir has asked the executor to cancel the Run, as when a newer Run replaces it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cancel_requested: Option<String>,
     /// The objects that it needs, at the versions that were current when it was first bound.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub uses: Vec<Use>,

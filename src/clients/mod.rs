@@ -2,6 +2,7 @@
 
 mod call;
 mod catalog;
+pub mod kubernetes;
 
 pub use call::{Again, CallError, Reply};
 pub use catalog::{Catalog, CatalogError, Object};
