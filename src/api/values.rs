@@ -72,7 +72,8 @@ impl From<Value> for Json {
 #[serde(transparent)]
 pub struct Text(pub String);
 
-schema!(Text, { "x-kubernetes-preserve-unknown-fields": true });
+// The title tells Weir's own checks and reference what a schema with no `type` cannot.
+schema!(Text, { "title": "text", "x-kubernetes-preserve-unknown-fields": true });
 
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -112,7 +113,7 @@ impl fmt::Display for Text {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Duration(pub std::time::Duration);
 
-schema!(Duration, { "type": "string", "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$" });
+schema!(Duration, { "title": "duration", "type": "string", "pattern": r"^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$" });
 as_text!(Duration);
 
 impl Duration {
@@ -168,7 +169,7 @@ impl fmt::Display for Duration {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Money(u128);
 
-schema!(Money, { "x-kubernetes-preserve-unknown-fields": true });
+schema!(Money, { "title": "amount", "x-kubernetes-preserve-unknown-fields": true });
 as_text!(Money);
 
 impl Money {
