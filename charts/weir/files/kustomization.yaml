@@ -1,0 +1,10 @@
+# Generated from the chart by `make generate`. Do not edit.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds/connections.weir.dev.yaml
+  - crds/executorpools.weir.dev.yaml
+  - crds/flows.weir.dev.yaml
+  - crds/journals.weir.dev.yaml
+  - crds/models.weir.dev.yaml
+  - crds/runs.weir.dev.yaml

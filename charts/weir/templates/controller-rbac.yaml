@@ -1,0 +1,64 @@
+{{- $kinds := include "weir.kinds" . -}}
+# What the controller does in the namespaces that it serves. It may neither `escalate` nor `bind`, so this also has
+# to hold everything that it grants to executors.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "weir.metadata" (list . "controller" "") }}
+rules:
+  - apiGroups: [weir.dev]
+    resources: [{{ $kinds }}]
+    verbs: [get, list, watch]
+  - apiGroups: [weir.dev]
+    resources: [{{ replace "," "/status," $kinds }}/status]
+    verbs: [get, update, patch]
+  # Child Runs, expired Runs, and the default pool.
+  - apiGroups: [weir.dev]
+    resources: [runs, executorpools]
+    verbs: [create, patch, delete]
+  # Some clusters ask for this before an owned object may hold up its owner's deletion.
+  - apiGroups: [weir.dev]
+    resources: [runs/finalizers, executorpools/finalizers]
+    verbs: [update]
+  - apiGroups: [weir.dev]
+    resources: [journals]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [""]
+    resources: [pods, serviceaccounts]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  # Never list or watch: a Secret is only read when a Model or Connection names it.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+{{- range .Values.namespaces | default (list "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ empty . | ternary "ClusterRoleBinding" "RoleBinding" }}
+{{ include "weir.metadata" (list $ "controller" .) }}
+{{ include "weir.binding" (list $ "ClusterRole" "controller") }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "weir.metadata" (list . "leader" .Release.Namespace) }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ include "weir.name" . }}-leader]
+    verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "weir.metadata" (list . "leader" .Release.Namespace) }}
+{{ include "weir.binding" (list . "Role" "leader") }}

@@ -1,0 +1,3 @@
+images:
+  - kind: Deployment
+    path: spec/template/metadata/annotations/weir.dev\/executor-image
