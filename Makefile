@@ -1,0 +1,18 @@
+.PHONY: help test lint generate demo
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+test: lint ## Lint, then run every test, with a real cluster, database, bucket and model
+	hack/test
+
+lint: ## Check formatting, and run clippy, shellcheck, ruff, mypy and helm lint
+	hack/lint
+
+generate: ## Rewrite the CRDs, the reference, the editor schema and config/default
+	cargo run -- generate
+	hack/generate-config
+
+demo: ## Start a cluster, install Weir and run a sample in it
+	hack/demo
