@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::completion::Completion;
-use super::{eventually, resource, tier};
+use super::{eventually, present, resource, tier};
 
 /// The Secret's value in [`Mock::resources`]. It must reach the mock in a header and appear nowhere else.
 pub const CANARY: &str = "canary-7f3a9c1e5b";
@@ -80,11 +80,6 @@ struct Reply {
     tools: Vec<(String, Value)>,
     /// A model's `finish_reason`.
     finish: Option<String>,
-}
-
-/// Tells `json: null` from no `json`.
-fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
 }
 
 impl Reply {

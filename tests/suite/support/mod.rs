@@ -13,6 +13,7 @@ pub use cluster::{Namespace, helm, is_over, kubectl};
 pub use command::{Command, Folder, Output, Process, weir};
 pub use mock::{CANARY, Mock, Reach, Request};
 pub use poll::{PATIENCE, eventually};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 /// The absolute path of a file in the repository.
@@ -47,4 +48,9 @@ pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
 
 fn entry<'a>(list: &'a Value, key: &str, value: &str) -> &'a Value {
     list.as_array().into_iter().flatten().find(|entry| entry[key] == value).unwrap_or(&Value::Null)
+}
+
+/// For `deserialize_with`, to tell a field that is null from one that is absent.
+pub fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
