@@ -1,6 +1,8 @@
 .PHONY: help test lint generate demo
 .NOTPARALLEL:
 
+SAMPLE = config/samples/hello.yaml
+
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
@@ -14,5 +16,5 @@ generate: ## Rewrite the CRDs, the reference, the editor schema and config/defau
 	cargo run -- generate
 	hack/generate-config
 
-demo: ## Start a cluster, install Weir and run a sample in it
-	hack/demo
+demo: ## Start a cluster, install Weir and run SAMPLE in it
+	hack/demo $(SAMPLE)

@@ -21,7 +21,7 @@ has() { command -v "$1" >/dev/null; }
 
 # Prints the comment at the top of the running script, and exits.
 usage() {
-  sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
+  sed -n '/^# shellcheck /q; 2,$s/^# \{0,1\}//p' "$0" >&2
   exit 2
 }
 
