@@ -1,7 +1,16 @@
 //! Durable, append-only, fenced logs. What the entries mean is the executor's business.
 
+mod blob;
+mod guarded;
+mod memory;
+mod retry;
+mod sql;
+
 use async_trait::async_trait;
 use bytes::Bytes;
+
+pub use memory::Memory;
+pub use sql::{Claim, LogOwner, Saved, Sql};
 
 /// Names a log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +49,12 @@ pub enum Error {
     Broken(String),
 }
 
+impl Error {
+    fn newer(what: &str, found: impl std::fmt::Display, known: impl std::fmt::Display) -> Self {
+        Self::Broken(format!("{what} has format {found}, and this version of Weir reads up to {known}: upgrade Weir"))
+    }
+}
+
 /// A place for logs.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -47,6 +62,8 @@ pub trait Store: Send + Sync {
     fn create(&self, log: &LogId, epoch: u64) -> Box<dyn Appender>;
 
     /// Takes a log over, whether it exists or not: shuts out every earlier epoch, and then gives all its entries.
+    ///
+    /// It is [`Error::Fenced`] if a later epoch has written. Of two that open with the same epoch, the last wins.
     async fn open(&self, log: &LogId, epoch: u64) -> Result<(Vec<Bytes>, Box<dyn Appender>), Error>;
 
     /// The entries so far, without disturbing the writer. A log that does not exist has none.
@@ -62,4 +79,10 @@ pub trait Appender: Send {
     /// Adds one entry of any size, whole or not at all. It is durable when this returns. After an error, the
     /// appender is of no further use.
     async fn append(&mut self, entry: Bytes) -> Result<(), Error>;
+}
+
+/// Tells one writer's work from another's, even within an epoch, so that a write whose reply was lost is recognised.
+fn token() -> i64 {
+    let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+    (high ^ low).cast_signed()
 }
