@@ -9,3 +9,5 @@ pub mod support;
 mod cases;
 mod install;
 mod layout;
+
+mod store;
