@@ -1,5 +1,22 @@
 //! Templates, expressions and the sandboxed worker that evaluates them.
+//!
+//! A [`Template`] is rendered in this process, on a budget. An [`Expression`] is only checked here: [`Workers`]
+//! evaluate it in another process. `docs/templates.md` gives the rules as users meet them.
 
+mod error;
+mod expression;
+mod json;
+mod nesting;
+mod reads;
 mod scope;
+mod selection;
+mod template;
+mod worker;
 
+pub use error::Error;
+pub use expression::Expression;
+pub use json::text;
+pub use reads::{Reads, Reference};
 pub use scope::{Fields, Scope};
+pub use template::Template;
+pub use worker::{Allocator, WORKER_ARGUMENT, Workers, worker_main};
