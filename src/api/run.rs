@@ -121,6 +121,13 @@ pub struct FlowRef {
     pub kind: FlowKind,
 }
 
+impl FlowRef {
+    /// The reference to that Flow.
+    pub fn to(flow: &super::ObjectRef) -> Self {
+        Self { name: flow.name.clone(), kind: FlowKind::Flow }
+    }
+}
+
 /// The kinds that hold a graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum FlowKind {

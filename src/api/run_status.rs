@@ -187,7 +187,7 @@ pub struct NodeStatus {
     /// How many times the node has begun.
     #[serde(skip_serializing_if = "is_default")]
     pub executions: u64,
-    /// How many tries the execution took, if more than one.
+    /// How many tries the execution has taken.
     #[serde(skip_serializing_if = "is_default")]
     pub attempts: u32,
     /// When the execution began.

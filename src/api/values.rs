@@ -47,7 +47,7 @@ macro_rules! as_text {
 }
 
 /// Any JSON value.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Json(pub Arc<Value>);
 

@@ -62,8 +62,22 @@ pub enum ValueType {
     List,
 }
 
+impl State {
+    /// The Python to evaluate, if any, once the key is known.
+    pub fn source(&self, key: &str) -> Option<String> {
+        self.expression.as_ref().map(|expression| match self.operation {
+            // A JSON string is also a Python one.
+            StateOperation::Transform => {
+                format!("(lambda value: ({expression}\n))(state.get({}))", serde_json::Value::from(key))
+            }
+            _ => expression.to_string(),
+        })
+    }
+}
+
 impl Describe for State {
     fn describe(&self, node: &mut Description) {
+        node.exclusive = true;
         node.template("key", &self.key);
         node.templates("value", &self.value);
         node.expression("expression", &self.expression);

@@ -54,6 +54,8 @@ pub enum Part {
 pub struct Description {
     /// How the scheduler treats the node.
     pub role: Role,
+    /// Whether it reads and then writes the flow's state, and so must not overlap with another node that does.
+    pub exclusive: bool,
     /// Its ordinary outcomes.
     pub outcomes: Vec<String>,
     /// The names under `nodes.NAME` besides `output`, `outcome` and `error`.
@@ -64,7 +66,7 @@ pub struct Description {
 
 impl Default for Description {
     fn default() -> Self {
-        Self { role: Role::Step, outcomes: vec![SUCCESS.into()], extras: vec![], parts: vec![] }
+        Self { role: Role::Step, exclusive: false, outcomes: vec![SUCCESS.into()], extras: vec![], parts: vec![] }
     }
 }
 

@@ -45,6 +45,8 @@ macro_rules! with_node_types {
     };
 }
 
+pub(crate) use with_node_types;
+
 macro_rules! define {
     ($($key:literal $field:ident: $config:ident,)*) => {
         /// A field for each node type, of which a node sets exactly one.
