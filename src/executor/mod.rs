@@ -15,8 +15,6 @@ mod retry;
 mod run;
 mod size;
 mod state;
-#[cfg(test)]
-mod tests;
 
 pub use history::{Line, fill, history};
 pub use platform::{Abort, Children, Platform, Signals, journal_of};

@@ -62,15 +62,19 @@ fn body(plan: &Plan, roots: &[NodeId], head: NodeId) -> Vec<bool> {
 /// The nodes with no incoming edge, and each `while` that has only back edges.
 fn roots(plan: &Plan, graph: &[NodeId], heads: &[NodeId]) -> Vec<NodeId> {
     let mut roots: Vec<_> = graph.iter().copied().filter(|&node| plan.nodes[node].incoming.is_empty()).collect();
-    let reached = plan.reach(roots.iter().copied(), |_| true);
-    roots.extend(heads.iter().copied().filter(|&head| !reached[head]).filter(|&head| {
-        let body = body(plan, &[head], head);
-        plan.nodes[head]
-            .incoming
-            .iter()
-            .map(|&edge| &plan.edges[edge])
-            .all(|edge| body[edge.from] || continues(edge, head))
-    }));
+    let mut reached = plan.reach(roots.iter().copied(), |_| true);
+    for &head in heads {
+        let only_back_edges = || {
+            let body = body(plan, &[head], head);
+            let mut edges = plan.nodes[head].incoming.iter().map(|&edge| &plan.edges[edge]);
+            edges.all(|edge| body[edge.from] || continues(edge, head))
+        };
+        // If two loops could each be the other's body, the one that is written first is the outer.
+        if !reached[head] && only_back_edges() {
+            roots.push(head);
+            reached = plan.reach(roots.iter().copied(), |_| true);
+        }
+    }
     roots.sort_unstable();
     roots
 }
