@@ -11,3 +11,4 @@ mod install;
 mod layout;
 
 mod store;
+mod worker;

@@ -13,6 +13,7 @@ use ruff_text_size::{TextRange, TextSize};
 use super::nesting::Nesting;
 use super::reads::{MAX_CANDIDATES, Parent, Path, Step, analyse, missing};
 use super::selection::{Selected, Selection, View};
+use super::worker::protocol::Failure;
 use super::worker::python;
 use super::{Error, Reads, Scope};
 
@@ -82,8 +83,9 @@ impl Expression {
         self.0.selection.of(scope)
     }
 
-    /// Explains a `KeyError`, with the whole path if the expression writes it out.
-    pub(super) fn missing_key(&self, key: &str, scope: &Scope) -> Error {
+    /// Says why an evaluation failed. A missing key is named by its whole path, if the expression writes that out.
+    pub(super) fn explain(&self, failure: Failure, scope: &Scope) -> Error {
+        let Failure::MissingKey(key) = &failure else { return Error::new(failure.to_string()) };
         let explain = |path: &Path| {
             let mut parent = View::Scope(scope).get(&path[0])?;
             for (index, step) in path[1..].iter().enumerate() {
@@ -99,9 +101,7 @@ impl Expression {
             }
             None
         };
-        Error::new(
-            self.0.paths.iter().find_map(explain).unwrap_or_else(|| format!("KeyError: there is no key `{key}`")),
-        )
+        Error::new(self.0.paths.iter().find_map(explain).unwrap_or_else(|| failure.to_string()))
     }
 }
 

@@ -10,7 +10,7 @@ use ruff_python_ast::token::TokenKind;
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{self as ast, CmpOp, Comprehension, Expr, ModExpression};
 use ruff_python_parser::Parsed;
-use ruff_text_size::{Ranged, TextRange};
+use ruff_text_size::{Ranged, TextRange, TextSize};
 
 use crate::script::Error;
 use crate::script::nesting::too_deep;
@@ -19,6 +19,8 @@ use crate::script::worker::python::MODULES;
 
 const HELPER: &str = "__member__";
 const HELPER_DEFINITION: &str = "def __member__(o, k):\n return o[k] if isinstance(o, dict) else getattr(o, k)\n";
+/// A built-in that the interpreter lacks.
+const FORMAT_DEFINITION: &str = "def format(v, s=''):\n return f'{v:{s}}'\n";
 /// The interpreter refuses trees deeper than 200, and the edits add some levels.
 const MAX_DEPTH: usize = 150;
 
@@ -80,7 +82,7 @@ impl<'a> Walk<'a> {
         });
     }
 
-    fn insert(&mut self, at: ruff_text_size::TextSize, text: impl Into<String>) {
+    fn insert(&mut self, at: TextSize, text: impl Into<String>) {
         self.edits.push((TextRange::empty(at), text.into()));
     }
 
@@ -144,6 +146,9 @@ impl<'a> Walk<'a> {
             name = "input";
         } else if MODULES.contains(&name) {
             self.prelude.insert(format!("import {name}\n"));
+        } else if name == "format" {
+            self.prelude.insert(FORMAT_DEFINITION.into());
+            return;
         }
         self.paths.push(std::iter::once(name).chain(keys.iter().rev().copied()).map(str::to_owned).collect());
     }
@@ -159,7 +164,14 @@ impl<'a> Walk<'a> {
         }
         let function = call.func.as_name_expr().map(|name| name.id.as_str());
         for (position, argument) in arguments.args.iter().enumerate() {
-            self.argument(argument, position == 0 && matches!(function, Some("filter" | "map")));
+            // The interpreter gives lists for generators, `map` and the like, and `next` needs an iterator.
+            if position == 0 && function == Some("next") && !argument.is_starred_expr() {
+                self.insert(argument.start(), "iter(");
+                self.visit_expr(argument);
+                self.insert(argument.end(), ")");
+            } else {
+                self.argument(argument, position == 0 && matches!(function, Some("filter" | "map")));
+            }
         }
         for keyword in &arguments.keywords {
             let is_key = keyword.arg.as_ref().is_some_and(|name| name.as_str() == "key");

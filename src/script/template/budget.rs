@@ -34,6 +34,11 @@ pub fn charge(state: &State, weight: usize) -> Result<(), Error> {
     state.consume_fuel((weight / BYTES_PER_FUEL) as u64)
 }
 
+/// Whether a map is the scope's or a settled one, and not a namespace or a loop.
+pub fn is_plain_map(value: &Value) -> bool {
+    data::view(value).is_some() || value.downcast_object_ref::<BTreeMap<Value, Value>>().is_some()
+}
+
 /// Settles a value. A string needs nothing, because MiniJinja has charged for it.
 pub fn settle(state: &State, value: &Value) -> Result<Value, Error> {
     match value.as_str() {

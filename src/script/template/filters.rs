@@ -1,6 +1,6 @@
 //! Calls filters and methods on a budget, and replaces the filters that would not write JSON.
 
-use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use super::budget::{charge, settle, weigh, weigh_all};
@@ -13,12 +13,15 @@ pub const PARTIAL: [&str; 7] = ["attr", "d", "default", "first", "last", "max", 
 const PER_ITEM: [&str; 12] =
     ["groupby", "join", "map", "max", "min", "reject", "rejectattr", "select", "selectattr", "sort", "sum", "unique"];
 const MAX_INDENT: usize = 16;
+/// `map('map', 'map', …)` recurses once for each.
+const MAX_MAP_ARGUMENTS: usize = 16;
 
 pub fn add_to(environment: &mut Environment) {
     environment.add_filter("string", |value: &Value| data::text(value).map(Value::from));
     environment.add_filter("join", join);
     environment.add_filter("tojson", to_json);
     environment.add_filter("pprint", |value: &Value| data::to_json_text(value, Some(2)));
+    environment.add_filter("truncate", truncate);
     // It only tells `url` how to place the value.
     environment.add_filter("segments", |value: Value| value);
 }
@@ -45,6 +48,9 @@ fn apply_settled(state: &mut State, subject: &Value, name: &str, arguments: &[Va
     let (subject, mut arguments) = prepare(state, subject, name, arguments)?;
     require_attribute(state, &subject, name, &arguments)?;
     if name == "map" && arguments.first().is_some_and(|filter| !filter.is_kwargs()) {
+        if arguments.len() > MAX_MAP_ARGUMENTS {
+            return Err(ErrorKind::TooManyArguments.into());
+        }
         arguments.insert(0, guard::FILTER.into());
     }
     arguments.insert(0, subject);
@@ -163,6 +169,16 @@ fn join(state: &State, items: &Value, separator: Option<&str>, keywords: Kwargs)
         joined += &data::text(&guard::read(state, "item", &item, &keys)?)?;
     }
     Ok(joined)
+}
+
+/// Jinja's `truncate` also takes its options by position, and the library's only by name.
+fn truncate(state: &mut State, text: &Value, arguments: Rest<ValueOrKwargs>) -> Result<Value, Error> {
+    let arguments = arguments.into_values();
+    let (options, keywords): (&[Value], Kwargs) = from_args(&arguments)?;
+    let by_position = ["length", "killwords", "end", "leeway"].into_iter().zip(options.iter().cloned()).map(Ok);
+    let by_name = keywords.args().map(|name| Ok((name, keywords.get(name)?)));
+    let options = by_position.chain(by_name).collect::<Result<_, Error>>()?;
+    minijinja_contrib::filters::truncate(state, &data::text(text)?.into(), options)
 }
 
 fn to_json(value: &Value, indent: Option<usize>, keywords: Kwargs) -> Result<String, Error> {

@@ -10,6 +10,7 @@ use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, 
 
 use super::budget::{self, charge, settle, weigh_all};
 use super::{data, filters, url};
+use crate::script::json::ITEM_WEIGHT;
 use crate::script::reads::{MAX_CANDIDATES, Parent, Step, missing};
 
 /// `$read(name, value, keys…)`: the value at a path, or an error that names it.
@@ -85,6 +86,10 @@ pub fn failure(message: impl Into<Cow<'static, str>>) -> Error {
 /// The value at the end of `keys`, or else the index of the key that found nothing and the value that lacked it.
 fn follow(state: &State, root: &Value, keys: &[Value]) -> Result<Result<Value, (usize, Value)>, Error> {
     let mut value = root.clone();
+    // A namespace lists all its keys to tell even whether it has any.
+    if keys.is_empty() && root.kind() == ValueKind::Map && !budget::is_plain_map(root) {
+        charge(state, root.len().unwrap_or(0) * ITEM_WEIGHT)?;
+    }
     for (index, key) in keys.iter().enumerate() {
         // Only lists and objects go straight to a key.
         if matches!(value.kind(), ValueKind::String | ValueKind::Iterable) {

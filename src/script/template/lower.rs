@@ -10,6 +10,9 @@ use super::{ENVIRONMENT, filters, guard};
 use crate::script::Error;
 use crate::script::reads::Path;
 
+/// Work on a string of up to this many bytes costs about as much as an instruction.
+const SHORT_LITERAL: usize = 256;
+
 /// What a template is compiled for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -35,7 +38,8 @@ pub fn compile<'s>(
     purpose: Purpose,
     found: &mut Found,
 ) -> Result<Instructions<'s>, Error> {
-    let mut lowering = Lowering { source, found, placing: purpose == Purpose::Url, in_recursive_loop: false };
+    let mut lowering =
+        Lowering { source, found, placing: purpose == Purpose::Url, in_recursive_loop: false, in_loop: false };
     let mut generator = CodeGenerator::new("template", source);
     match lone(tree) {
         Some(statement @ Stmt::EmitExpr(_)) if purpose == Purpose::Url => {
@@ -109,6 +113,8 @@ struct Lowering<'f, 's> {
     /// Whether what is written now goes straight into a URL.
     placing: bool,
     in_recursive_loop: bool,
+    /// Whether this is in a loop's body with only `if`s in between. MiniJinja can leave a loop from nowhere else.
+    in_loop: bool,
 }
 
 /// Builds a node with the span of the one that it replaces.
@@ -127,16 +133,24 @@ impl<'s> Lowering<'_, 's> {
         body.iter().map(|statement| self.statement(statement)).collect()
     }
 
+    fn body_of(&mut self, body: &[Stmt<'s>], is_loop: bool) -> Result<Vec<Stmt<'s>>, Error> {
+        let outer = std::mem::replace(&mut self.in_loop, is_loop);
+        let body = self.body(body);
+        self.in_loop = outer;
+        body
+    }
+
     /// A body whose text becomes a value.
     fn captured(&mut self, body: &[Stmt<'s>]) -> Result<Vec<Stmt<'s>>, Error> {
         let placing = std::mem::take(&mut self.placing);
-        let body = self.body(body);
+        let body = self.body_of(body, false);
         self.placing = placing;
         body
     }
 
     fn statement(&mut self, statement: &Stmt<'s>) -> Result<Stmt<'s>, Error> {
         let alone = "a template stands alone: it cannot use `block`, `extends`, `import` or `include`";
+        let astray = "only `if` may come between `for` and its `break` or `continue`";
         Ok(match statement {
             Stmt::Template(old) => node!(Stmt::Template, old, ast::Template { children: self.body(&old.children)? }),
             Stmt::EmitRaw(old) => node!(Stmt::EmitRaw, old, ast::EmitRaw { raw: old.raw }),
@@ -149,7 +163,7 @@ impl<'s> Lowering<'_, 's> {
             Stmt::WithBlock(old) => {
                 let assignments = old.assignments.iter().map(|(target, value)| self.assignment(target, value));
                 let assignments = assignments.collect::<Result<_, _>>()?;
-                node!(Stmt::WithBlock, old, ast::WithBlock { assignments, body: self.body(&old.body)? })
+                node!(Stmt::WithBlock, old, ast::WithBlock { assignments, body: self.body_of(&old.body, false)? })
             }
             Stmt::Set(old) => {
                 let (target, expr) = self.assignment(&old.target, &old.expr)?;
@@ -170,6 +184,8 @@ impl<'s> Lowering<'_, 's> {
                 node!(Stmt::CallBlock, old, ast::CallBlock { call, call_expr_span: old.call_expr_span, macro_decl })
             }
             Stmt::Do(old) => node!(Stmt::Do, old, ast::Do { call: self.call(&old.call)? }),
+            Stmt::Continue(old) if !self.in_loop => return self.refuse(astray, old.span()),
+            Stmt::Break(old) if !self.in_loop => return self.refuse(astray, old.span()),
             Stmt::Continue(old) => node!(Stmt::Continue, old, ast::Continue),
             Stmt::Break(old) => node!(Stmt::Break, old, ast::Break),
             Stmt::AutoEscape(old) => return self.refuse("there is no `autoescape`: use `| escape`", old.span()),
@@ -186,7 +202,7 @@ impl<'s> Lowering<'_, 's> {
         let (target, iter) = (self.target(&old.target)?, self.settled(&old.iter)?);
         let outer = self.in_recursive_loop;
         self.in_recursive_loop |= old.recursive;
-        let (filter_expr, body) = (self.optional(&old.filter_expr)?, self.body(&old.body)?);
+        let (filter_expr, body) = (self.optional(&old.filter_expr)?, self.body_of(&old.body, true)?);
         let else_body = self.body(&old.else_body)?;
         self.in_recursive_loop = outer;
         Ok(ast::ForLoop { target, iter, filter_expr, recursive: old.recursive, body, else_body })
@@ -252,6 +268,10 @@ impl<'s> Lowering<'_, 's> {
 
     fn expression(&mut self, expression: &Expr<'s>, missing: Missing) -> Result<Expr<'s>, Error> {
         Ok(match expression {
+            // MiniJinja charges for every string but a literal.
+            Expr::Const(old) if old.value.as_str().is_some_and(|text| text.len() > SHORT_LITERAL) => {
+                guarded(guard::SETTLE, vec![constant(old.value.clone(), old.span())], old.span())
+            }
             Expr::Const(old) => constant(old.value.clone(), old.span()),
             Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => self.read(expression, missing)?,
             Expr::Slice(old) => {
@@ -425,7 +445,7 @@ fn guarded<'s>(function: &'s str, arguments: Vec<Expr<'s>>, span: Span) -> Expr<
 fn settle(expression: Expr<'_>) -> Expr<'_> {
     let span = expression.span();
     match &expression {
-        Expr::Const(literal) if literal.value.as_str().is_none_or(|text| text.len() < 64) => expression,
+        Expr::Const(_) => expression,
         Expr::Call(call) if matches!(&call.expr, Expr::Var(function) if function.id == guard::SETTLE) => expression,
         _ => guarded(guard::SETTLE, vec![expression], span),
     }

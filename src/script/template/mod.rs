@@ -29,6 +29,8 @@ use super::{Error, Reads, Scope, text};
 
 /// The longest source that has any Jinja in it.
 const MAX_SOURCE: usize = 1 << 20;
+/// Looking a name up takes time by its length, for which no fuel is charged.
+const MAX_NAME: usize = 256;
 /// The stack for one render, at the deepest recursion of macros, in an unoptimised build.
 const STACK: usize = if cfg!(debug_assertions) { 8 << 20 } else { 512 << 10 };
 
@@ -189,7 +191,7 @@ impl Program {
     fn compile(source: Arc<str>, purpose: Purpose) -> Result<(Self, lower::Found), Error> {
         let mut found = lower::Found::default();
         let program = Self::try_new(source, |source| {
-            nesting(source).parse(|| {
+            nesting(source)?.parse(|| {
                 contain(|| {
                     let syntax = ENVIRONMENT.syntax().clone();
                     let tree = machinery::parse(source, "template", syntax).map_err(|error| explain(&error, source))?;
@@ -201,11 +203,14 @@ impl Program {
     }
 }
 
-fn nesting(source: &str) -> Nesting {
+fn nesting(source: &str) -> Result<Nesting, Error> {
     let mut nesting = Nesting::default();
     let mut in_block = false;
-    for (token, _) in machinery::tokenize(source, false, ENVIRONMENT.syntax().clone()).map_while(Result::ok) {
+    for (token, span) in machinery::tokenize(source, false, ENVIRONMENT.syntax().clone()).map_while(Result::ok) {
         match token {
+            Token::Ident(name) if name.len() > MAX_NAME => {
+                return Err(Error::at("a name is longer than 256 characters", source, span.start_offset as usize));
+            }
             Token::Ident("if") if in_block => nesting.open(),
             // An `elif` is an `if` inside an `else`, so a chain of them is as deep as it is long.
             Token::Ident("elif") if in_block => nesting.link(),
@@ -223,7 +228,7 @@ fn nesting(source: &str) -> Nesting {
         }
         in_block = matches!(token, Token::BlockStart);
     }
-    nesting
+    Ok(nesting)
 }
 
 /// Keeps a bug in the template engine from taking other Runs with it.

@@ -6,7 +6,7 @@
 mod limits;
 mod pool;
 mod process;
-mod protocol;
+pub(super) mod protocol;
 pub(super) mod python;
 mod sandbox;
 mod serve;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::limits::{MEMORY, OUT_OF_MEMORY, OUT_OF_TIME, allowance};
+use super::limits::{OUT_OF_MEMORY, OUT_OF_TIME, allowance};
 use super::process::Process;
 use super::protocol::{Failure, Frame, MAX_REQUEST, Reply, Request, Task};
 use crate::script::expression::Wanted;
@@ -72,11 +72,7 @@ impl Workers {
                 request.map_err(|_| Error::new("the expression reads more than 256 MiB of data"))?
             }
         };
-        let reply = self.exchange(&request, TIME).await?.map_err(|failure| match failure {
-            Failure::MissingKey(key) => expression.missing_key(&key, scope),
-            Failure::OutOfMemory => out_of_memory(),
-            Failure::Other(message) => Error::new(message),
-        })?;
+        let reply = self.exchange(&request, TIME).await?.map_err(|failure| expression.explain(failure, scope))?;
         let is_large = reply.body().len() > LARGE;
         let decode = move || serde_json::from_slice(reply.body()).map_err(broken);
         if is_large { tokio::task::spawn_blocking(decode).await.map_err(broken)? } else { decode() }
@@ -103,7 +99,7 @@ impl Workers {
             }
             match worker.end().await {
                 Some(status) if status.signal() == Some(OUT_OF_TIME) => return Err(out_of_time()),
-                Some(status) if status.code() == Some(OUT_OF_MEMORY) => return Err(out_of_memory()),
+                Some(status) if status.code() == Some(OUT_OF_MEMORY) => return Ok(Err(Failure::OutOfMemory)),
                 // It may have been killed while it was idle. Tasks have no effects, so a new worker can try.
                 _ if is_reused => {}
                 Some(status) => return Err(broken(status)),
@@ -128,10 +124,6 @@ impl std::fmt::Debug for Workers {
 fn evaluation(expression: &Expression, scope: &Scope, wanted: Wanted, room: usize) -> serde_json::Result<Frame> {
     let request = Request { time: TIME, task: Task::Evaluate { program: expression.program(wanted).into() } };
     Frame::new(&request, room, |body| serde_json::to_writer(body, &expression.variables(scope)))
-}
-
-fn out_of_memory() -> Error {
-    Error::new(format!("Python needed more memory than its limit of {} MiB", MEMORY >> 20))
 }
 
 fn broken(cause: impl std::fmt::Display) -> Error {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::limits::MEMORY;
 use crate::script::json::{Bounded, MAX_OUTPUT};
 
 /// The largest body of a request.
@@ -43,12 +44,14 @@ pub struct Reply {
     pub spent: bool,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+/// Why a task failed, for its user.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum Failure {
-    /// A dict lacked this key.
+    #[error("KeyError: there is no key `{0}`")]
     MissingKey(String),
+    #[error("Python needed more memory than its limit of {} MiB", MEMORY >> 20)]
     OutOfMemory,
-    /// Anything else, as a message for the user.
+    #[error("{0}")]
     Other(String),
 }
 

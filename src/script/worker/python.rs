@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::io::Write;
+use std::time::{Duration, Instant};
 
 use monty::MontyRun;
 use monty_types::{CompileOptions, ExcType, MontyException, MontyObject, PrintWriter, ResourceLimits, ResourceTracker};
@@ -20,30 +21,18 @@ pub const MODULES: [&str; 9] =
     ["base64", "collections", "datetime", "functools", "itertools", "json", "math", "re", "unicodedata"];
 
 /// Monty has no public list of these.
-const TYPES: [&str; 15] = [
-    "bool",
-    "bytes",
-    "dict",
-    "float",
-    "frozenset",
-    "int",
-    "iter",
-    "list",
-    "object",
-    "property",
-    "range",
-    "set",
-    "slice",
-    "str",
-    "tuple",
-];
+const TYPES: &str = "bool bytes dict float frozenset int iter list object property range set slice str tuple type";
 
 /// The most source, in bytes, whose compiled form is kept. Each program counts as at least a kilobyte.
 const CACHE_SIZE: usize = 1 << 20;
+/// A run this long may have had a large heap.
+const LONG_RUN: Duration = Duration::from_millis(2);
 const MAX_MESSAGE_CHARS: usize = 500;
 
 pub fn is_builtin(name: &str) -> bool {
-    TYPES.contains(&name) || MontyObject::builtin_function_from_name(name).is_some() || name.parse::<ExcType>().is_ok()
+    TYPES.split(' ').any(|known| known == name)
+        || MontyObject::builtin_function_from_name(name).is_some()
+        || name.parse::<ExcType>().is_ok()
 }
 
 /// A program's variables, in the order of [`ROOTS`].
@@ -76,11 +65,16 @@ impl Interpreter {
     /// Gives the value of a program's last expression.
     pub fn run(&mut self, program: &str, variables: Variables, memory: usize) -> Result<Output, Failure> {
         let limits = ResourceTracker::new(ResourceLimits::default().max_memory(memory));
-        let run = |compiled: &MontyRun| compiled.run(variables.0, limits, PrintWriter::Disabled);
-        let result = match self.programs.get(program) {
-            Some(compiled) => run(compiled),
-            None => run(self.compile(program)?),
+        let compiled = match self.programs.get(program) {
+            Some(compiled) => compiled,
+            None => self.compile(program)?,
         };
+        let start = Instant::now();
+        let result = compiled.run(variables.0, limits, PrintWriter::Disabled);
+        // A compiled program starts each run with as large a heap as it has ever had.
+        if start.elapsed() > LONG_RUN {
+            self.programs.remove(program);
+        }
         result.map(Output).map_err(failure)
     }
 
@@ -92,11 +86,6 @@ impl Interpreter {
         }
         self.cached += program.len().max(1 << 10);
         Ok(self.programs.entry(program.into()).or_insert(compiled))
-    }
-
-    /// Drops a compiled program, which would otherwise start each run with as large a heap as it ever had.
-    pub fn forget(&mut self, program: &str) {
-        self.programs.remove(program);
     }
 }
 

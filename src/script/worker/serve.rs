@@ -12,8 +12,6 @@ use super::protocol::{Failure, Frame, MAX_HEAD, MAX_REPLY, MAX_REQUEST, Reply, R
 use super::python::{Interpreter, Variables};
 use super::sandbox;
 
-/// A run this long may have had a large heap.
-const LONG_RUN: Duration = Duration::from_millis(2);
 /// After a run this long, a new worker costs little in comparison and holds no freed memory.
 const SPENDING_RUN: Duration = Duration::from_millis(250);
 
@@ -50,11 +48,7 @@ fn answer(interpreter: &mut Interpreter, request: Request, body: &[u8]) -> Frame
         Task::Evaluate { program } => {
             let output =
                 Variables::parse(body).and_then(|variables| interpreter.run(&program, variables, limits.cap_memory()));
-            let elapsed = start.elapsed();
-            if elapsed > LONG_RUN {
-                interpreter.forget(&program);
-            }
-            let spent = elapsed > SPENDING_RUN || matches!(output, Err(Failure::OutOfMemory));
+            let spent = start.elapsed() > SPENDING_RUN || matches!(output, Err(Failure::OutOfMemory));
             output
                 .and_then(|output| Frame::new(&Reply { failure: None, spent }, MAX_REPLY, |body| output.write(body)))
                 .unwrap_or_else(|failure| failed(failure, spent))
