@@ -9,6 +9,9 @@ use super::Error;
 /// The version of pointers and of the chunks that they name.
 const FORMAT: u32 = 1;
 
+/// How many of one blob's chunks are in transit together.
+pub(super) const CHUNKS_AT_ONCE: usize = 4;
+
 /// No LZ4 block stands for more than this many times its length.
 const MOST_EXPANSION: usize = 255;
 

@@ -1,16 +1,24 @@
 //! Durable, append-only, fenced logs. What the entries mean is the executor's business.
 
+mod artifacts;
 mod blob;
+mod bucket;
 mod guarded;
 mod memory;
+mod objects;
 mod retry;
 mod sql;
+mod stores;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use artifacts::Artifacts;
+pub use bucket::Bucket;
 pub use memory::Memory;
+pub use objects::{Objects, delete_journals};
 pub use sql::{Claim, LogOwner, Saved, Sql};
+pub use stores::{Opened, Stores};
 
 /// Names a log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,8 +84,8 @@ pub trait Store: Send + Sync {
 /// The right to append to one log, until a later epoch opens it.
 #[async_trait]
 pub trait Appender: Send {
-    /// Adds one entry of any size, whole or not at all. It is durable when this returns. After an error, the
-    /// appender is of no further use.
+    /// Adds one entry of any size, whole or not at all. It is durable when this returns. After an error other
+    /// than [`Error::Full`], or if the future is dropped, the appender is of no further use.
     async fn append(&mut self, entry: Bytes) -> Result<(), Error>;
 }
 

@@ -18,7 +18,8 @@ use self::database::Database;
 pub use self::logs::LogOwner;
 pub use self::runs::{Claim, Saved};
 use self::target::Target;
-use super::Error;
+pub(super) use self::target::connection_options;
+use super::{Bucket, Error};
 use crate::api::DEFAULT;
 
 /// One namespace's logs and Runs in a database. Its clones share connections and commits.
@@ -27,6 +28,8 @@ pub struct Sql {
     database: Arc<Database>,
     committer: Committer,
     namespace: Arc<str>,
+    /// Where a sweep also deletes.
+    bucket: Option<Bucket>,
 }
 
 impl Sql {
@@ -45,12 +48,16 @@ impl Sql {
 
     async fn start(target: Target) -> Result<Self, Error> {
         let database = Arc::new(Database::open(target).await?);
-        Ok(Self { committer: Committer::spawn(database.clone()), database, namespace: DEFAULT.into() })
+        Ok(Self { committer: Committer::spawn(database.clone()), database, namespace: DEFAULT.into(), bucket: None })
     }
 
     /// The rows of another namespace in the same database. At first it is `default`.
     pub fn namespace(&self, namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    pub(super) fn with_bucket(self, bucket: Option<Bucket>) -> Self {
+        Self { bucket, ..self }
     }
 
     /// Closes the idle connections, which leaves a SQLite store as one file. Nothing is lost without it.

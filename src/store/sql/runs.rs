@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
@@ -153,16 +154,28 @@ impl Sql {
     }
 
     /// Deletes the Runs whose `ttl` had passed at `now`, with their logs and blobs, and gives their number.
+    ///
+    /// A Run with large values in a bucket is left to the [`Opened::sql`](crate::store::Opened::sql) that has that
+    /// bucket, since nothing else could delete them.
     pub async fn sweep(&self, now: Time) -> Result<usize, Error> {
-        let expired =
-            "SELECT uid FROM weir_runs WHERE namespace = $1 AND expires_at <= $2 ORDER BY expires_at LIMIT $3";
+        let expired = "SELECT uid, artifacts FROM weir_runs
+            WHERE namespace = $1 AND expires_at <= $2 AND (artifacts IS NULL OR artifacts = $3)
+            ORDER BY expires_at LIMIT $4";
+        let connection = Value::Text(self.bucket.as_ref().map(|bucket| bucket.connection().into()));
         let mut swept = 0;
         loop {
-            let rows = self.query(expired, [now.0.as_microsecond().into(), SWEEP_BATCH.into()]).await?;
-            let uids = rows.iter().map(|row| row.get::<&str>(0).map(Value::from)).collect::<Result<Vec<_>, _>>()?;
-            if uids.is_empty() {
+            let rows =
+                self.query(expired, [now.0.as_microsecond().into(), connection.clone(), SWEEP_BATCH.into()]).await?;
+            if rows.is_empty() {
                 return Ok(swept);
             }
+            let (mut uids, mut in_bucket) = (Vec::new(), Vec::new());
+            for row in &rows {
+                let (uid, artifacts) = (row.get::<&str>(0)?, row.get::<Option<&str>>(1)?);
+                uids.push(uid.into());
+                in_bucket.extend(artifacts.and(self.bucket.as_ref()).map(|bucket| bucket.delete_run(uid)));
+            }
+            try_join_all(in_bucket).await?;
             // The Runs go last, so that the next sweep finishes one that was cut short.
             self.delete_logs(&uids).await?;
             let delete = format!("DELETE FROM weir_runs WHERE namespace = $1 AND uid IN ({})", placeholders(&uids));
