@@ -11,7 +11,20 @@ spec:
     singular: journal
   scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.ownerReferences[0].name
+      name: Run
+      type: string
+    - jsonPath: .spec.epoch
+      name: Epoch
+      type: integer
+    - jsonPath: .spec.sealed
+      name: Sealed
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: A segment of a durable log. Weir writes these; users never do.
@@ -19,12 +32,39 @@ spec:
           spec:
             description: The segment's contents.
             properties:
+              data:
+                default: ""
+                description: Compressed entries, or a chunk of one large entry, in base64.
+                type: string
               epoch:
+                default: 0
                 description: The epoch of the owner that last wrote this segment.
                 minimum: 0
                 type: integer
+              format:
+                description: The version of the layout of `data`. Weir refuses one that it does not know.
+                maximum: 4294967295
+                minimum: 0
+                type: integer
+              sealed:
+                default: false
+                description: >-
+                  Whether the segment is full. It then never changes, and the log goes on in the
+                  next.
+                type: boolean
+              stored:
+                default: 0
+                description: The bytes that all the Run's Journal objects took when this one was written.
+                minimum: 0
+                type: integer
+              writer:
+                default: ""
+                description: >-
+                  A random name that the owner chose, by which it knows its own write when a
+                  reply is lost.
+                type: string
             required:
-            - epoch
+            - format
             type: object
         required:
         - spec

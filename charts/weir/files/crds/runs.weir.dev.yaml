@@ -859,7 +859,7 @@ spec:
                   description: A node's last execution.
                   properties:
                     attempts:
-                      description: How many tries the execution took, if more than one.
+                      description: How many tries the execution has taken.
                       maximum: 4294967295
                       minimum: 0
                       type: integer
