@@ -10,6 +10,7 @@ mod live;
 pub mod local;
 mod metrics;
 mod platform;
+pub mod pod;
 mod resolve;
 mod retry;
 mod run;
