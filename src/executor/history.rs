@@ -16,6 +16,11 @@ pub fn fill(status: &mut RunStatus, entries: &[Bytes]) -> Result<(), String> {
     Ok(())
 }
 
+/// The Flows that a Run's journal pins, unless it never began.
+pub fn pinned(entries: &[Bytes]) -> Result<Option<crate::graph::Program>, String> {
+    Ok(State::fold(entries, &Plans::default(), |_, _| {})?.map(|(state, _)| state.program))
+}
+
 /// The journal may be a moment ahead of the status or behind it, so a row that status has keeps its own facts.
 pub(super) fn complete(status: &mut RunStatus, state: &State) {
     let mut whole = RunStatus::default();

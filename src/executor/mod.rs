@@ -17,7 +17,7 @@ mod run;
 mod size;
 mod state;
 
-pub use history::{Line, fill, history};
+pub use history::{Line, fill, history, pinned};
 pub use platform::{Abort, Children, Platform, Signals, journal_of};
 pub use resolve::{Admission, Plans, Unresolved, admit, check_flow, check_object};
 pub use run::{Executed, Executor};
