@@ -1,13 +1,24 @@
 //! The command line.
 
+mod draw;
 mod exit;
 mod generate;
+mod input;
+mod lint;
+mod local;
+mod manifest;
+mod progress;
+mod report;
+mod runs;
 mod terminal;
+mod text;
+mod view;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
 
 use exit::Exit;
 
@@ -21,6 +32,24 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a flow in this process, with no cluster
+    Run(local::RunHere),
+    /// Create a Run in the cluster
+    Submit(runs::submit::Submit),
+    /// Show a Run, or list Runs
+    Get(runs::commands::Get),
+    /// Print a Run's whole output
+    Output(runs::commands::Output),
+    /// Print what has happened in a Run
+    Logs(runs::commands::Logs),
+    /// Stop a Run
+    Cancel(runs::commands::Cancel),
+    /// Continue a Run that has ended as a new one, keeping its finished work
+    Retry(runs::retry::Retry),
+    /// Check manifests
+    Lint(lint::Lint),
+    /// Draw a flow, as Mermaid or SVG
+    Graph(draw::Graph),
     /// Print the JSON Schema of Weir's manifests, for editors
     Schema,
     /// Print a shell's completion script
@@ -38,12 +67,39 @@ enum Command {
 pub fn main() -> ExitCode {
     let matches = Cli::command().bin_name(terminal::program()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    dispatch(cli.command).unwrap_or_else(Exit::after).into()
+    start(cli.command).unwrap_or_else(Exit::after).into()
 }
 
-fn dispatch(command: Command) -> anyhow::Result<Exit> {
+fn start(command: Command) -> anyhow::Result<Exit> {
+    log(None);
+    rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let exit = runtime.block_on(dispatch(command));
+    // A task that is still blocked, on a name lookup for example, must not hold the exit up.
+    runtime.shutdown_background();
+    exit
+}
+
+/// Logs JSON lines to standard error, filtered by `WEIR_LOG` or else by `default`. With neither, logs nothing.
+fn log(default: Option<&str>) {
+    if let Some(filter) = std::env::var("WEIR_LOG").ok().as_deref().filter(|filter| !filter.is_empty()).or(default) {
+        let json = tracing_subscriber::fmt().json().flatten_event(true).with_current_span(false);
+        json.with_env_filter(EnvFilter::new(filter)).with_writer(std::io::stderr).init();
+    }
+}
+
+async fn dispatch(command: Command) -> anyhow::Result<Exit> {
     match command {
-        Command::Schema => terminal::print(&generate::editor_schema())?,
+        Command::Run(command) => return command.run().await,
+        Command::Submit(command) => return command.run().await,
+        Command::Get(command) => return command.run().await,
+        Command::Output(command) => return command.run().await,
+        Command::Logs(command) => return command.run().await,
+        Command::Cancel(command) => return command.run().await,
+        Command::Retry(command) => return command.run().await,
+        Command::Lint(command) => return command.run().await,
+        Command::Graph(command) => return command.run().await,
+        Command::Schema => drop(terminal::print(&generate::editor_schema())?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);
