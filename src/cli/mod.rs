@@ -20,6 +20,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
+use crate::executor;
 use exit::Exit;
 
 /// Runs AI agent workflows, on Kubernetes or on this machine.
@@ -54,6 +55,8 @@ enum Command {
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Run an executor; the controller starts these in pods
+    Executor(executor::pod::Args),
     /// Write the generated files of Weir's own repository
     #[command(hide = true)]
     Generate {
@@ -71,7 +74,7 @@ pub fn main() -> ExitCode {
 }
 
 fn start(command: Command) -> anyhow::Result<Exit> {
-    log(None);
+    log(matches!(command, Command::Executor(_)).then_some("info"));
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
     let runtime = tokio::runtime::Runtime::new()?;
     let exit = runtime.block_on(dispatch(command));
@@ -83,7 +86,7 @@ fn start(command: Command) -> anyhow::Result<Exit> {
 /// Logs JSON lines to standard error, filtered by `WEIR_LOG` or else by `default`. With neither, logs nothing.
 fn log(default: Option<&str>) {
     if let Some(filter) = std::env::var("WEIR_LOG").ok().as_deref().filter(|filter| !filter.is_empty()).or(default) {
-        let json = tracing_subscriber::fmt().json().flatten_event(true).with_current_span(false);
+        let json = tracing_subscriber::fmt().json().flatten_event(true).with_span_list(false);
         json.with_env_filter(EnvFilter::new(filter)).with_writer(std::io::stderr).init();
     }
 }
@@ -105,6 +108,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);
             terminal::print(&String::from_utf8_lossy(&script))?;
         }
+        Command::Executor(args) => executor::pod::run(args).await?,
         Command::Generate { root } => generate::write(&root)?,
     }
     Ok(Exit::Success)
