@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Readiness, SecretSource, Text};
+use super::{HttpConnection, Readiness, SecretSource};
 
 /// The service. Set exactly one field.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,43 +40,9 @@ impl ConnectionSpec {
         if set != Some(1) {
             problems.push("a Connection needs exactly one kind of service, such as `http`".into());
         }
-        problems.extend(self.http.iter().filter_map(|http| url_problem("http.url", &http.url)));
+        problems.extend(self.http.iter().flat_map(HttpConnection::problems).map(|problem| format!("http.{problem}")));
         problems
     }
-}
-
-/// Says what is wrong with the base URL of a service, if anything is.
-pub(super) fn url_problem(field: &str, url: &str) -> Option<String> {
-    match url::Url::parse(url) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => None,
-        _ => Some(format!("{field}: `{url}` is not an http:// or https:// URL")),
-    }
-}
-
-/// An HTTP API.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct HttpConnection {
-    /// The base URL. A path or a redirect that leaves it is denied.
-    pub url: String,
-    /// Headers that are sent with every request. They win over a node's headers of the same name.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32))]
-    pub headers: Vec<Header>,
-}
-
-/// An HTTP header.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Header {
-    /// The header's name.
-    pub name: String,
-    /// Its value, if that is not secret.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub value: Option<Text>,
-    /// Its value, from a Secret.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub value_from: Option<SecretSource>,
 }
 
 /// A database server.

@@ -2,7 +2,9 @@
 
 mod condition;
 mod connection;
+pub mod egress;
 mod flow;
+mod http;
 mod journal;
 mod model;
 pub mod names;
@@ -17,6 +19,7 @@ mod values;
 pub use condition::*;
 pub use connection::*;
 pub use flow::*;
+pub use http::*;
 pub use journal::*;
 pub use model::*;
 pub use outcome::*;

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Money, Readiness, SecretSource};
+use super::{HttpAccess, Json, Money, Readiness, SecretSource};
 
 /// Which model to call, where, and with which key.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +33,8 @@ pub struct ModelSpec {
     /// The API key. Leave it out for a server that needs none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_key_from: Option<SecretSource>,
-    /// Models that take over, in order, when this one has an outage or is rate limited.
+    /// Models that take over, in order, when this one has an outage or is rate limited. Their own `fallbacks` are
+    /// not followed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
     pub fallbacks: Vec<String>,
@@ -44,12 +45,30 @@ pub struct ModelSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_concurrency: Option<u32>,
+    /// More fields for the body of each request, in the provider's own terms, such as `{reasoning_effort: low}`. They
+    /// are merged over the fields that Weir sets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parameters: Option<Json>,
+    /// Whether to ask for answers as streams. Defaults to true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stream: Option<bool>,
+    /// How the server is reached.
+    #[serde(flatten)]
+    pub access: HttpAccess,
 }
 
 impl ModelSpec {
     /// Every mistake that the schema cannot catch, each starting with its field.
     pub fn problems(&self) -> Vec<String> {
-        self.url.iter().filter_map(|url| super::url_problem("url", url)).collect()
+        let mut problems = self.access.problems();
+        problems.extend(self.url.iter().filter_map(|url| super::url_problem("url", url)));
+        if self.parameters.as_ref().is_some_and(|parameters| !parameters.is_object()) {
+            problems.push("parameters: must be a map".into());
+        }
+        if self.max_concurrency == Some(0) {
+            problems.push("maxConcurrency: must be at least 1".into());
+        }
+        problems
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{Fault, Usage};
+use crate::api::{Fault, FaultKind, Usage};
 
 /// What a service answered. It is journaled, so its shape is part of the journal's format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,8 +24,8 @@ pub struct Reply {
     pub summary: String,
 }
 
-/// Whether a failed call may be tried again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whether a failed call may be tried again, from least to most freely.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Again {
     /// It would fail the same way.
     Never,
@@ -36,7 +36,8 @@ pub enum Again {
 }
 
 /// A try that failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{fault}")]
 pub struct CallError {
     /// What the node ends in if no later try succeeds.
     pub fault: Fault,
@@ -46,6 +47,19 @@ pub struct CallError {
     pub retry_after: Option<Duration>,
     /// As in [`Reply::details`].
     pub details: Value,
+}
+
+impl CallError {
+    /// A failure with no details.
+    pub fn new(kind: FaultKind, again: Again, message: impl std::fmt::Display) -> Self {
+        Self { again, ..Fault::new(kind, message).into() }
+    }
+
+    /// Puts `context` and a colon before the message.
+    pub fn context(mut self, context: impl std::fmt::Display) -> Self {
+        self.fault.message = format!("{context}: {}", self.fault.message);
+        self
+    }
 }
 
 impl From<Fault> for CallError {

@@ -2,14 +2,25 @@
 
 mod call;
 mod catalog;
+pub mod http;
 pub mod kubernetes;
+mod mask;
+pub mod models;
+mod shared;
+#[cfg(test)]
+pub(crate) mod testing;
 
 pub use call::{Again, CallError, Reply};
 pub use catalog::{Catalog, CatalogError, Object};
+pub use mask::Mask;
 
-/// What all the calls of a process share, such as open connections.
-#[derive(Default)]
-pub struct Clients {}
+/// What all the calls of a process share, such as open connections. Its clones share them too.
+#[derive(Clone, Default)]
+pub struct Clients {
+    transports: http::Transports,
+    tokens: http::Tokens,
+    models: models::Registry,
+}
 
 impl Clients {
     /// It is cheap: nothing is loaded or opened until a call needs it.

@@ -1,0 +1,19 @@
+//! Language models: one provider-neutral [`Chat`] and [`Answer`], and a thin adapter for each protocol.
+
+mod answer;
+mod chat;
+mod draft;
+mod image;
+mod model;
+mod providers;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+pub use answer::{Answer, Stop};
+pub use chat::{Chat, Format, Message, Opaque, Part, Tool, ToolCall, ToolChoice, ToolResult, Turn};
+pub use image::Image;
+pub(super) use model::Registry;
+pub use model::ask;
+pub use stream::{Listener, Progress};
