@@ -90,7 +90,7 @@ spec:
                   description: One step.
                   properties:
                     classify:
-                      description: Has a model choose a category, ends in it, and passes its input on.
+                      description: "Has a model choose a category, ends in it, and passes its input on. Extras: as `llm`."
                       nullable: true
                       properties:
                         categories:
@@ -102,8 +102,9 @@ spec:
                           type: array
                         fallback:
                           description: >-
-                            The outcome when the answer names no category. Without it, that is the error
-                            `unmatched`.
+                            The outcome when no category fits. The model is offered it as its way out, and
+                            it is taken when the answer names no category. Without it, such an answer is the
+                            error `unmatched`.
                           x-kubernetes-preserve-unknown-fields: true
                         instructions:
                           description: Guidance for the model. A template.
@@ -231,11 +232,11 @@ spec:
                       - node
                       type: object
                     http:
-                      description: "Makes an HTTP request and gives the response's body, parsed if it is JSON. Extras: `statusCode` and `headers`."
+                      description: "Makes an HTTP request and gives the response's body, parsed if it is JSON. Extras: `statusCode` and `headers`, also when the status is unexpected."
                       nullable: true
                       properties:
                         body:
-                          description: "Any JSON, in which text is a template. Defaults to `{input: …}`. For GET, HEAD and DELETE there is no default, and a given body goes in the query."
+                          description: "Any JSON, in which text is a template. Defaults to `{input: …}`. For GET, HEAD and DELETE there is no default, and a given body goes in the query. With a `content-type` header that is not JSON, text is sent as it is, and a map as a form if that is the type."
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                         connection:
@@ -243,7 +244,9 @@ spec:
                           nullable: true
                           type: string
                         expectedStatus:
-                          description: The status codes that count as success. Defaults to 200 to 299.
+                          description: >-
+                            The status codes that count as success. Defaults to 200 to 299. A redirect that
+                            is listed is not followed.
                           items:
                             maximum: 65535
                             minimum: 0
@@ -306,6 +309,15 @@ spec:
                       description: "Asks a model once and gives its answer. Extras: `model`, `usage` and `stopReason`."
                       nullable: true
                       properties:
+                        images:
+                          description: >-
+                            Images that go with the prompt. Each is a template that gives an image
+                            (`{mediaType, data}`, as `http` does), a `data:` URL, a public HTTPS URL, or a list of
+                            these.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 100
+                          type: array
                         instructions:
                           description: The system prompt. A template.
                           x-kubernetes-preserve-unknown-fields: true

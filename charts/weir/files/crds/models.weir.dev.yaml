@@ -60,12 +60,145 @@ spec:
                 required:
                 - secretKeyRef
                 type: object
+              basicAuth:
+                description: HTTP basic authentication.
+                nullable: true
+                properties:
+                  passwordFrom:
+                    description: >-
+                      The password. Defaults to an empty one, for services that take their key as the
+                      user's name.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  username:
+                    description: The user's name.
+                    x-kubernetes-preserve-unknown-fields: true
+                  usernameFrom:
+                    description: The user's name, from a Secret.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                type: object
+              bearerTokenFrom:
+                description: "A token that is sent as `Authorization: Bearer TOKEN`."
+                nullable: true
+                properties:
+                  secretKeyRef:
+                    description: A key of a Secret in the same namespace.
+                    properties:
+                      key:
+                        description: The key that holds the value.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                required:
+                - secretKeyRef
+                type: object
               fallbacks:
-                description: Models that take over, in order, when this one has an outage or is rate limited.
+                description: >-
+                  Models that take over, in order, when this one has an outage or is rate
+                  limited. Their own `fallbacks` are not followed.
                 items:
                   type: string
                 maxItems: 8
                 type: array
+              headers:
+                description: >-
+                  Headers that are sent with every request. They win over a node's headers of the
+                  same name.
+                items:
+                  description: A header or a parameter.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    value:
+                      description: Its value, if that is not secret.
+                      x-kubernetes-preserve-unknown-fields: true
+                    valueFrom:
+                      description: Its value, from a Secret.
+                      nullable: true
+                      properties:
+                        secretKeyRef:
+                          description: A key of a Secret in the same namespace.
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - secretKeyRef
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+              idleTimeout:
+                description: >-
+                  How long the service may send nothing, before or during its answer. Defaults to
+                  5m.
+                nullable: true
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                type: string
               maxConcurrency:
                 description: >-
                   The most calls that one executor makes to this Model at once. Unlimited by
@@ -77,6 +210,127 @@ spec:
               model:
                 description: The model's name at the provider.
                 type: string
+              oauth2:
+                description: >-
+                  OAuth 2.0 with the client credentials grant. A token is kept until it expires
+                  or is refused.
+                nullable: true
+                properties:
+                  clientId:
+                    description: The client's ID.
+                    x-kubernetes-preserve-unknown-fields: true
+                  clientIdFrom:
+                    description: The client's ID, from a Secret.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  clientSecretFrom:
+                    description: The client's secret.
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  credentialsIn:
+                    description: "Where the ID and secret go: in the `header`, as basic authentication (the default), or in the `body`."
+                    enum:
+                    - header
+                    - body
+                    type: string
+                  parameters:
+                    description: More parameters of the token request, such as `audience`.
+                    items:
+                      description: A header or a parameter.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value, if that is not secret.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueFrom:
+                          description: Its value, from a Secret.
+                          nullable: true
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                  scopes:
+                    description: The scopes to ask for.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                  tokenUrl:
+                    description: >-
+                      Where tokens are issued. It is reached with the same `tls` and `proxy` as the
+                      service.
+                    type: string
+                required:
+                - clientSecretFrom
+                - tokenUrl
+                type: object
+              parameters:
+                description: "More fields for the body of each request, in the provider's own terms, such as `{reasoning_effort: low}`. They are merged over the fields that Weir sets."
+                nullable: true
+                x-kubernetes-preserve-unknown-fields: true
               price:
                 description: What tokens cost. With it, status shows each call's cost.
                 nullable: true
@@ -95,6 +349,166 @@ spec:
                 enum:
                 - openai
                 type: string
+              proxy:
+                description: The proxy that requests go through. `HTTPS_PROXY` and the like are never read.
+                nullable: true
+                properties:
+                  url:
+                    description: Its URL, such as `http://proxy:3128`.
+                    nullable: true
+                    type: string
+                  urlFrom:
+                    description: "Its URL, from a Secret, which may hold credentials: `http://USER:PASSWORD@proxy:3128`."
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                type: object
+              query:
+                description: >-
+                  Query parameters that are sent with every request. They win over a node's
+                  parameters of the same name.
+                items:
+                  description: A header or a parameter.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    value:
+                      description: Its value, if that is not secret.
+                      x-kubernetes-preserve-unknown-fields: true
+                    valueFrom:
+                      description: Its value, from a Secret.
+                      nullable: true
+                      properties:
+                        secretKeyRef:
+                          description: A key of a Secret in the same namespace.
+                          properties:
+                            key:
+                              description: The key that holds the value.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The Secret's name.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - secretKeyRef
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+              stream:
+                description: Whether to ask for answers as streams. Defaults to true.
+                nullable: true
+                type: boolean
+              tls:
+                description: A private certificate authority, and a client certificate.
+                nullable: true
+                properties:
+                  ca:
+                    description: Certificate authorities that are trusted besides the system's.
+                    nullable: true
+                    type: string
+                  caFrom:
+                    description: The same, from a Secret.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  certFrom:
+                    description: The client's certificate chain, for mutual TLS.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  keyFrom:
+                    description: The private key of `certFrom`.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                type: object
               url:
                 description: The base URL of the provider's API. Defaults to the provider's public one.
                 nullable: true
