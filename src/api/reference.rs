@@ -36,7 +36,6 @@ pub enum Kind {
     Secret,
     ExecutorPool,
     Run,
-    Approval,
 }
 
 /// An object in the same namespace.

@@ -10,8 +10,7 @@ mod tools;
 use futures::future::BoxFuture;
 
 pub use context::Context;
-pub use control::Ruling;
-pub use host::{Asked, Change, Effect, EffectError, Ending, Host, Output, Report, Services, Stop, Try};
+pub use host::{Change, Effect, EffectError, Ending, Host, Output, Report, Services, Stop, Try};
 
 use crate::api::Fault;
 

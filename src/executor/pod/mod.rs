@@ -4,7 +4,6 @@ mod binding;
 mod cache;
 mod children;
 mod http;
-mod inbox;
 mod lease;
 mod sweep;
 

@@ -1,6 +1,5 @@
 //! Nodes that steer a flow.
 
-mod approval;
 mod compare;
 mod for_each;
 
@@ -8,7 +7,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use approval::Ruling;
 pub(super) use compare::holds;
 
 use super::{Context, Execute, Output, Stop};
