@@ -7,6 +7,7 @@
 pub mod support;
 
 mod cases;
+mod cli;
 mod executor;
 mod install;
 mod layout;
