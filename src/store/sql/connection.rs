@@ -16,7 +16,8 @@ use crate::store::Error;
 /// as another. Every statement here has an index made for it, so the planner is left no other choice.
 const POSTGRES_SESSION: &str = "
     SET plan_cache_mode = force_generic_plan; SET jit = off; SET client_min_messages = warning;
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off;
+    SET enable_hashjoin = off; SET enable_mergejoin = off;
     SET idle_in_transaction_session_timeout = '20s'; SET statement_timeout = '20s';
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";

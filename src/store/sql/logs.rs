@@ -19,7 +19,9 @@ const PLAIN_BYTES: usize = 1 << 10;
 /// The size of a blob's chunks, and so of the largest entry that is not a blob.
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
 /// The most rows that one statement reads or deletes.
-const PAGE: usize = 500;
+const PAGE: usize = 250;
+/// The most chunks that one statement reads, so that even a slow network brings them in time.
+const CHUNK_PAGE: usize = 32;
 
 /// The values of the column `kind`.
 mod kind {
@@ -154,16 +156,28 @@ impl Sql {
     /// The Runs that have logs here but are not themselves stored, in order of UID and from the one after `after`.
     /// Begin with `""`.
     pub async fn owners(&self, after: &str, limit: usize) -> Result<Vec<LogOwner>, Error> {
+        // Most owners are archived, so a page of owners that are not could take any time to find.
         let sql = "
-            SELECT owner_uid, MAX(owner_name), MAX(written_at) FROM weir_entries e
-            WHERE namespace = $1 AND owner_uid > $2
-                AND NOT EXISTS (SELECT 1 FROM weir_runs r WHERE r.namespace = $1 AND r.uid = e.owner_uid)
-            GROUP BY owner_uid ORDER BY owner_uid LIMIT $3";
-        let rows = self.query(sql, [after.into(), limit.into()]).await?;
-        let time = |microseconds| Time(Timestamp::from_microsecond(microseconds).unwrap_or_default());
-        rows.iter()
-            .map(|row| Ok(LogOwner { uid: row.get(0)?, name: row.get(1)?, last_write: time(row.get(2)?) }))
-            .collect()
+            SELECT owner_uid, name, written_at, (SELECT r.epoch FROM weir_runs r WHERE r.namespace = $1 AND r.uid = owner_uid)
+            FROM (
+                SELECT owner_uid, MAX(owner_name) AS name, MAX(written_at) AS written_at FROM weir_entries
+                WHERE namespace = $1 AND owner_uid > $2 GROUP BY owner_uid ORDER BY owner_uid LIMIT $3
+            ) AS owners";
+        let (mut owners, mut after) = (Vec::new(), after.to_owned());
+        while owners.len() < limit {
+            let page = self.query(sql, [after.as_str().into(), PAGE.into()]).await?;
+            for row in &page {
+                after = row.get(0)?;
+                if row.get::<Option<i64>>(3)?.is_none() && owners.len() < limit {
+                    let last_write = Time(Timestamp::from_microsecond(row.get(2)?).unwrap_or_default());
+                    owners.push(LogOwner { uid: after.clone(), name: row.get(1)?, last_write });
+                }
+            }
+            if page.len() < PAGE {
+                break;
+            }
+        }
+        Ok(owners)
     }
 
     /// Deletes these Runs' logs and blobs, a page at a time so that no commit waits long for it.
@@ -191,13 +205,13 @@ impl Sql {
 
     pub(super) async fn read_blob(&self, pointer: &[u8]) -> Result<Bytes, Error> {
         let pointer = Pointer::decode(pointer)?;
-        let rows = self.rows(&blob_log(&pointer)).await?;
+        let rows = self.rows(&blob_log(&pointer), CHUNK_PAGE).await?;
         pointer.unpack(rows.into_iter().map(|(_, chunk)| chunk).collect()).await
     }
 
     /// The entries of a log, if it exists.
     async fn entries(&self, log: &str) -> Result<Option<Vec<Bytes>>, Error> {
-        let rows = self.rows(log).await?;
+        let rows = self.rows(log, PAGE).await?;
         let (exists, mut entries) = (!rows.is_empty(), Vec::with_capacity(rows.len()));
         for (kind, data) in rows {
             let unreadable = || Error::Broken(format!("the log {log} has a `{kind}` entry that cannot be read"));
@@ -213,12 +227,12 @@ impl Sql {
     }
 
     /// The kind and data of each row of a log.
-    async fn rows(&self, log: &str) -> Result<Vec<(String, Bytes)>, Error> {
+    async fn rows(&self, log: &str, page_rows: usize) -> Result<Vec<(String, Bytes)>, Error> {
         let sql = "SELECT seq, kind, data FROM weir_entries
             WHERE namespace = $1 AND log = $2 AND seq >= $3 ORDER BY seq LIMIT $4";
         let mut rows = Vec::new();
         loop {
-            let page = self.query(sql, [log.into(), rows.len().into(), PAGE.into()]).await?;
+            let page = self.query(sql, [log.into(), rows.len().into(), page_rows.into()]).await?;
             for row in &page {
                 match (row.get::<i64>(0)?, rows.len()) {
                     (seq, expected) if seq == expected as i64 => {}
@@ -228,7 +242,7 @@ impl Sql {
                 }
                 rows.push((row.get(1)?, row.get::<Option<Vec<u8>>>(2)?.unwrap_or_default().into()));
             }
-            if page.len() < PAGE {
+            if page.len() < page_rows {
                 return Ok(rows);
             }
         }

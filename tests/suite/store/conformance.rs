@@ -33,8 +33,8 @@ macro_rules! tests_of {
 }
 
 macro_rules! conformance {
-    ($(#[$attribute:meta])* $subject:expr) => {
-        tests_of!(conformance, [$(#[$attribute])*] $subject;
+    ($subject:expr $(, #[$attribute:meta])?) => {
+        tests_of!(conformance, [$(#[$attribute])?] $subject;
             entries_of_any_size_come_back_whole_and_in_order
             a_log_that_nobody_wrote_is_empty
             an_opener_shuts_out_the_writer_wherever_the_log_ends

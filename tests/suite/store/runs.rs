@@ -33,9 +33,9 @@ impl<T> Subject for Database<T> {
 }
 
 macro_rules! sql_conformance {
-    ($(#[$attribute:meta])* $database:expr) => {
-        conformance!($(#[$attribute])* $database);
-        tests_of!(runs, [$(#[$attribute])*] $database;
+    ($database:expr $(, #[$attribute:meta])?) => {
+        conformance!($database $(, #[$attribute])?);
+        tests_of!(runs, [$(#[$attribute])?] $database;
             claiming_a_name_again_resumes_its_run_and_fences_the_last_claim
             racing_claims_get_one_run_and_an_epoch_each
             a_final_phase_is_final
@@ -179,9 +179,14 @@ pub async fn a_sweep_deletes_expired_runs_with_their_logs<T>(Database { a, b, ..
 }
 
 pub async fn owners_lists_the_logs_of_runs_that_are_not_stored<T>(Database { a, b, .. }: &Database<T>) {
-    let archived = entered(&new_run("archived"), RunPhase::Succeeded, 1);
-    a.archive(&archived).await.unwrap();
-    write(a, &log_of(&archived), &[noise(1)]).await;
+    // More than a page of these come first.
+    join_all((0..300).map(async |number| {
+        let mut archived = entered(&new_run(&format!("archived-{number}")), RunPhase::Succeeded, 1);
+        archived.metadata.uid = Some(format!("0-{number}"));
+        a.archive(&archived).await.unwrap();
+        write(a, &log_of(&archived), &[noise(1)]).await;
+    }))
+    .await;
     write(a, &LogId { owner: None, ..new_log() }, &[noise(1)]).await;
     let mut logs = [new_log(), new_log(), new_log()];
     logs.sort_by(|one, other| one.id.cmp(&other.id));

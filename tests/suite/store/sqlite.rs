@@ -2,13 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 use weir::store::{Error, Sql, Store};
 
 use super::runs::Database;
-use super::{new_log, write};
+use super::{formats, new_log, write};
 
 fn path(folder: &TempDir) -> String {
     format!("{}/state/weir/store.db", folder.path().display())
@@ -33,6 +34,24 @@ async fn refusal(target: &str) -> String {
 }
 
 sql_conformance!(database().await);
+
+#[tokio::test]
+async fn format_1_is_read_and_resumed() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_str().unwrap();
+    sqlx::raw_sql(formats::SQL).execute(&mut SqliteConnection::connect(path).await.unwrap()).await.unwrap();
+    let sql = Sql::connect(path).await.unwrap();
+    formats::check_database(&sql).await;
+    sql.close().await;
+}
+
+#[tokio::test]
+async fn an_append_that_was_abandoned_is_never_taken_for_the_next() {
+    let (database, log) = (database().await, new_log());
+    let mut appender = database.a.create(&log, 1);
+    assert_eq!(appender.append("abandoned".into()).now_or_never(), None);
+    assert!(matches!(appender.append("next".into()).await, Err(Error::Unavailable(_))));
+}
 
 #[tokio::test]
 async fn its_files_are_private_and_closing_leaves_one() {
