@@ -6,7 +6,7 @@ use url::Url;
 use crate::api::egress;
 
 /// Where requests, and their redirects, may go.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Boundary {
     /// Any public HTTPS URL. The resolver has the last word on host names.
     Public,

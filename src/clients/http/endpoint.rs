@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, LOCATION};
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -32,6 +32,10 @@ pub struct Endpoint {
     pub(super) mask: Mask,
 }
 
+/// All that decides which service an endpoint reaches, and as whom. It holds credentials, and so has no `Debug`.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Identity(Boundary, Transport, Vec<(HeaderName, HeaderValue)>, Vec<(String, String)>, Option<Box<Grant>>);
+
 impl Endpoint {
     /// For URLs that a Flow or a model chose: public HTTPS, and nothing else.
     pub fn public(clients: &Clients) -> Self {
@@ -53,7 +57,17 @@ impl Endpoint {
         let spec: ConnectionSpec = catalog.require(Kind::Connection, name).await?;
         let http =
             spec.http.ok_or_else(|| Fault::failed(format!("Connection `{name}` is not an `http` Connection")))?;
-        let opened = Self::open(clients, catalog, &http).await;
+        Self::of_connection(clients, catalog, name, &http).await
+    }
+
+    /// [`Self::open`], with the name of the Connection in any error.
+    pub async fn of_connection(
+        clients: &Clients,
+        catalog: &dyn Catalog,
+        name: &str,
+        service: &HttpConnection,
+    ) -> Result<Self, Fault> {
+        let opened = Self::open(clients, catalog, service).await;
         opened.map_err(|fault| Fault::new(fault.kind, format!("Connection `{name}`: {fault}")))
     }
 
@@ -190,6 +204,27 @@ impl Endpoint {
         Self { boundary: Boundary::Under(url), headers, query, grant: None, ..self.clone() }
     }
 
+    /// A URL that the service itself has named, with the same credentials. One on another origin is `denied`.
+    pub fn beside(&self, url: &Url) -> Result<Self, Fault> {
+        match &self.boundary {
+            Boundary::Under(base) if base.scheme() == url.scheme() && base.origin() == url.origin() => {
+                Ok(Self { boundary: Boundary::Under(without_credentials(url)), ..self.clone() })
+            }
+            _ => self.check(url, "").map(|()| self.clone()),
+        }
+    }
+
+    /// What has to be equal for two endpoints to share a session.
+    pub fn identity(&self) -> Identity {
+        let headers = self.headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+        Identity(self.boundary.clone(), self.transport.clone(), headers, self.query.clone(), self.grant.clone())
+    }
+
+    /// Hides the Secret values that it sends.
+    pub fn mask(&self) -> &Mask {
+        &self.mask
+    }
+
     /// The URL for a path under the service's own, or for a whole URL. One that is out of bounds is `denied`.
     pub fn url(&self, path: &str) -> Result<Url, Fault> {
         let url = self.boundary.join(path).map_err(|unjoined| {
@@ -237,7 +272,15 @@ impl Endpoint {
                 matches!(status.as_u16(), 301..=303 | 307 | 308) && !request.unfollowed.contains(&status.as_u16());
             let Some(location) = inner.headers().get(LOCATION).filter(|_| follows) else {
                 let (mask, idle_timeout) = (self.mask.clone(), self.idle_timeout);
-                return Ok(Response { inner, request: described, mask, idle_timeout, again, bytes_read: 0 });
+                return Ok(Response {
+                    inner,
+                    request: described,
+                    mask,
+                    idle_timeout,
+                    again,
+                    bytes_read: 0,
+                    is_endless: false,
+                });
             };
             let next = request.url.join(&String::from_utf8_lossy(location.as_bytes()));
             let next = next.map_err(|error| Fault::failed(format!("{described}: a redirect has no URL: {error}")))?;

@@ -11,7 +11,7 @@ mod response;
 mod tests;
 mod transport;
 
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, Identity};
 pub(super) use oauth2::Tokens;
 pub use request::{Request, pairs};
 pub use response::{Response, again_after};

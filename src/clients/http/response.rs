@@ -32,6 +32,7 @@ pub struct Response {
     /// The most that a failure may allow: less than [`Again::Always`] once a server has acted, and redirected.
     pub(super) again: Again,
     pub(super) bytes_read: usize,
+    pub(super) is_endless: bool,
 }
 
 impl Response {
@@ -77,10 +78,19 @@ impl Response {
         json!({"statusCode": self.status().as_u16(), "headers": headers})
     }
 
+    /// For a stream of events that lasts as long as a session: it may be silent for any time, and the limit on size
+    /// holds for each event.
+    pub fn endless(self) -> Self {
+        Self { is_endless: true, idle_timeout: Duration::MAX, ..self }
+    }
+
     /// The next piece of the body, decompressed and not masked.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, CallError> {
         let error = match tokio::time::timeout(self.idle_timeout, self.inner.chunk()).await {
             Ok(Ok(chunk)) => {
+                if self.is_endless && chunk.as_deref().is_some_and(ends_an_event) {
+                    self.bytes_read = 0;
+                }
                 self.bytes_read += chunk.as_ref().map_or(0, Bytes::len);
                 let declared = self.inner.content_length().filter(|_| chunk.is_some()).unwrap_or(0);
                 if self.bytes_read <= limits::VALUE_BYTES && declared <= limits::VALUE_BYTES as u64 {
@@ -204,6 +214,10 @@ pub fn again_after(status: StatusCode) -> Again {
 pub(super) fn silence(idle_timeout: Duration) -> CallError {
     let message = format!("the server sent nothing for {} (`idleTimeout`)", crate::api::Duration(idle_timeout));
     CallError::new(FaultKind::Timeout, Again::IfRepeatable, message)
+}
+
+fn ends_an_event(bytes: &[u8]) -> bool {
+    bytes.windows(2).any(|pair| matches!(pair, b"\n\n" | b"\n\r" | b"\r\r"))
 }
 
 fn is_text(bytes: &[u8]) -> bool {
