@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{HttpConnection, Readiness, SecretSource};
+use super::{A2aConnection, HttpConnection, McpConnection, Readiness, SecretSource};
 
 /// The service. Set exactly one field.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +24,12 @@ pub struct ConnectionSpec {
     /// An HTTP API.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub http: Option<HttpConnection>,
+    /// An MCP server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mcp: Option<McpConnection>,
+    /// An A2A agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub a2a: Option<A2aConnection>,
     /// A PostgreSQL database.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postgres: Option<DatabaseConnection>,
@@ -41,6 +47,8 @@ impl ConnectionSpec {
             problems.push("a Connection needs exactly one kind of service, such as `http`".into());
         }
         problems.extend(self.http.iter().flat_map(HttpConnection::problems).map(|problem| format!("http.{problem}")));
+        problems.extend(self.mcp.iter().flat_map(McpConnection::problems).map(|problem| format!("mcp.{problem}")));
+        problems.extend(self.a2a.iter().flat_map(|a2a| a2a.http.problems()).map(|problem| format!("a2a.{problem}")));
         problems
     }
 }

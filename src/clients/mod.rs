@@ -1,10 +1,14 @@
 //! Clients of outside services.
 
+pub mod a2a;
 mod call;
 mod catalog;
+mod content;
 pub mod http;
+mod jsonrpc;
 pub mod kubernetes;
 mod mask;
+pub mod mcp;
 pub mod models;
 mod shared;
 #[cfg(test)]
@@ -20,6 +24,8 @@ pub struct Clients {
     transports: http::Transports,
     tokens: http::Tokens,
     models: models::Registry,
+    mcp: mcp::Servers,
+    a2a: a2a::Cards,
 }
 
 impl Clients {

@@ -11,6 +11,7 @@ use futures::future::BoxFuture;
 
 pub use context::Context;
 pub use host::{Change, Effect, EffectError, Ending, Host, Output, Report, Services, Stop, Try};
+pub use tools::mcp;
 
 use crate::api::Fault;
 

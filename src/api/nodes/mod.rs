@@ -7,12 +7,14 @@ mod control;
 mod data;
 mod description;
 mod models;
+mod protocols;
 mod tools;
 
 pub use control::*;
 pub use data::*;
 pub use description::*;
 pub use models::*;
+pub use protocols::*;
 pub use tools::*;
 
 use schemars::JsonSchema;
@@ -39,8 +41,10 @@ macro_rules! with_node_types {
 
             "llm" llm: Llm,
             "classify" classify: Classify,
+            "a2a" a2a: A2a,
 
             "http" http: Http,
+            "mcp" mcp: Mcp,
         }
     };
 }

@@ -1,3 +1,4 @@
 //! Nodes that call outside services.
 
 mod http;
+pub mod mcp;
