@@ -53,6 +53,13 @@ rules:
   - apiGroups: [weir.dev]
     resources: [runs/finalizers, executorpools/finalizers]
     verbs: [update]
+  # Never update or patch: neither the controller nor an executor can decide an Approval.
+  - apiGroups: [weir.dev]
+    resources: [approvals]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [weir.dev]
+    resources: [approvals/status]
+    verbs: [update]
   - apiGroups: [weir.dev]
     resources: [journals]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
@@ -85,7 +92,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, runs, models, connections, executorpools, journals]
+    resources: [flows, runs, models, connections, executorpools, approvals, journals]
     verbs: [get, list, watch]
 ---
 # Nobody but Weir writes a status or a Journal: either could make an effect happen twice.
@@ -105,6 +112,26 @@ rules:
   - apiGroups: [weir.dev]
     resources: [journals]
     verbs: [get, list, watch]
+  - apiGroups: [weir.dev]
+    resources: [approvals]
+    verbs: [get, list, watch, update, patch]
+---
+# For people who decide Approvals, and change nothing else.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: weir-review
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [weir.dev]
+    resources: [approvals]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [weir.dev]
+    resources: [runs]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,10 +1,12 @@
 //! Flow: a graph of nodes.
 
+use std::borrow::Cow;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::nodes::NodeTypes;
+use super::nodes::{Ask, NodeTypes, RequireApproval};
 use super::{Duration, Json, Readiness, Text, is_default, limits};
 
 /// The graph, and the defaults of its Runs.
@@ -75,9 +77,20 @@ pub struct Node {
     /// By default reads and model calls are, and writes are not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotent: Option<bool>,
+    /// Asks a person about the node's input first: `true`, or the fields of an `approval`. The node is then a gate, and
+    /// its `timeout` and `retry` begin once it is approved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub require_approval: Option<RequireApproval>,
     /// The node's type.
     #[serde(flatten)]
     pub types: NodeTypes,
+}
+
+impl Node {
+    /// What its `requireApproval` asks.
+    pub fn precondition(&self) -> Option<Cow<'_, Ask>> {
+        self.require_approval.as_ref()?.ask()
+    }
 }
 
 /// How many of its edges a node needs.

@@ -1,5 +1,6 @@
 //! The resources and node configurations that users write. Their doc comments are the reference manual.
 
+mod approval;
 mod condition;
 mod connection;
 pub mod egress;
@@ -17,6 +18,7 @@ mod run;
 mod run_status;
 mod values;
 
+pub use approval::*;
 pub use condition::*;
 pub use connection::*;
 pub use flow::*;
@@ -46,6 +48,7 @@ pub const KINDS: &[(&str, Definition)] = &[
     ("Run", Run::crd),
     ("Model", Model::crd),
     ("Connection", Connection::crd),
+    ("Approval", Approval::crd),
     ("ExecutorPool", ExecutorPool::crd),
     ("Journal", Journal::crd),
 ];

@@ -36,6 +36,7 @@ pub enum Kind {
     Secret,
     ExecutorPool,
     Run,
+    Approval,
 }
 
 /// An object in the same namespace.

@@ -119,6 +119,7 @@ impl Catalog for ApiCatalog {
             Kind::Secret => Secret::url_path,
             Kind::ExecutorPool => ExecutorPool::url_path,
             Kind::Run => Run::url_path,
+            Kind::Approval => crate::api::Approval::url_path,
         };
         let unreadable = |cause: String| CatalogError(format!("cannot read {object}: {cause}"));
         let request = Request::new(collection(&(), Some(&self.namespace))).get(&object.name, &GetParams::default());

@@ -79,7 +79,7 @@ impl Scheduler {
         }
         let taken = taken.unwrap_or_default();
         self.nodes[id].last = Some((output.clone(), !taken.is_empty()));
-        if node.role == Role::Gate {
+        if plan.is_gate(id) {
             self.veto(id, outcome, &taken);
         }
 
@@ -253,7 +253,7 @@ fn taken(plan: &Plan, id: NodeId, outcome: &Outcome) -> Option<Vec<EdgeId>> {
         })),
         Outcome::Fault(error) if error.is_error() => {
             naming(*error).or_else(|| naming(FaultKind::Failed)).or_else(|| {
-                let skips = plan.config(id).on_error == OnError::Skip && node.role != Role::Gate;
+                let skips = plan.config(id).on_error == OnError::Skip && !plan.is_gate(id);
                 skips.then(|| edges(&|when| *when == When::Unnamed))
             })
         }

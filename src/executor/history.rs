@@ -64,10 +64,13 @@ pub fn history(entries: &[Bytes]) -> Result<Vec<Line>, String> {
     let folded = State::fold(entries, &Plans::default(), |state, record| {
         lines.extend(started.take().map(|(id, at)| Line { at, path: path(state, id), text: "started".into() }));
         let (id, at, text) = match record {
-            Record::Keep { .. } | Record::Assume { .. } | Record::Enter { .. } => return,
+            Record::Keep { .. } | Record::Assume { .. } | Record::Enter { .. } | Record::Clear { .. } => return,
             Record::Start { id, at, .. } => return started = Some((*id, *at)),
             Record::Begin(begin) => (&0, &begin.at, "began".into()),
             Record::Child { id, at, run } => (id, at, format!("created Run `{run}`")),
+            Record::Ask { id, at, asked } => {
+                (id, at, format!("-> Approval `{}`", asked.approval.as_deref().unwrap_or_default()))
+            }
             Record::Intent { id, at, request, .. } => (id, at, format!("-> {request}")),
             Record::Reply { id, at, reply, .. } => (id, at, format!("<- {}", reply.summary)),
             Record::Miss { id, at, miss, .. } => match miss.retry_at {

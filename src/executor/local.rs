@@ -10,12 +10,15 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Abort, Executor, Platform, Signals, admit, fill, journal_of};
-use crate::api::{Kind, ObjectRef, Run, RunPhase, RunStatus, SecretKeyRef, Storage, Time};
+use super::live::patiently;
+use super::{Abort, Executor, Inbox, Platform, Signals, admit, fill, journal_of};
+use crate::api::{
+    Approval, ApprovalPhase, Fault, Kind, ObjectRef, Run, RunPhase, RunStatus, SecretKeyRef, Storage, Time,
+};
 use crate::clients::{Catalog, CatalogError, Object};
 use crate::store::{self, Claim, Sql, Store};
 
-/// How often the store is asked whether another process has cancelled a Run.
+/// How often the store is asked whether another process has cancelled a Run, or decided an Approval.
 const POLL: Duration = Duration::from_millis(200);
 
 /// Why a Run gave no result.
@@ -150,11 +153,39 @@ impl Platform for Laptop<'_> {
         Ok(Arc::new(self.local.sql.clone()))
     }
 
+    fn inbox(&self) -> &dyn Inbox {
+        &self.local.sql
+    }
+
     async fn publish(&self, status: &RunStatus) -> Result<(), Abort> {
         (self.progress)(status);
         let run =
             Run { metadata: self.run.metadata.clone(), spec: self.run.spec.clone(), status: Some(status.clone()) };
         Ok(self.local.sql.save_status(&run).await.map(drop)?)
+    }
+}
+
+#[async_trait]
+impl Inbox for Sql {
+    async fn create(&self, approval: Approval) -> Result<Approval, Fault> {
+        patiently(|| self.create_approval(approval.clone())).await
+    }
+
+    async fn get(&self, name: &str) -> Result<Option<Approval>, Fault> {
+        patiently(|| self.get_approval(name)).await
+    }
+
+    async fn stirred(&self, name: &str) {
+        let pending = |approval: Approval| approval.phase() == ApprovalPhase::Pending;
+        tokio::time::sleep(POLL).await;
+        while self.get_approval(name).await.is_ok_and(|found| found.is_some_and(pending)) {
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn close(&self, name: &str, phase: ApprovalPhase) -> Result<Option<Approval>, Fault> {
+        let Some(approval) = Inbox::get(self, name).await? else { return Ok(None) };
+        patiently(|| self.settle_approval(approval.clone(), phase)).await
     }
 }
 

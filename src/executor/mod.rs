@@ -18,6 +18,6 @@ mod size;
 mod state;
 
 pub use history::{Line, fill, history, pinned};
-pub use platform::{Abort, Children, Platform, Signals, journal_of};
+pub use platform::{Abort, Children, Inbox, Platform, Signals, journal_of};
 pub use resolve::{Admission, Plans, Unresolved, admit, check_flow, check_object};
 pub use run::{Executed, Executor};

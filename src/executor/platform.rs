@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::api::{Fault, Run, RunStatus, Storage};
+use crate::api::{Approval, ApprovalPhase, Fault, Run, RunStatus, Storage};
 use crate::clients::Catalog;
 use crate::store::{self, LogId, Owner, Store};
 
@@ -23,12 +23,15 @@ pub trait Platform: Send + Sync {
     /// Writes its status.
     async fn publish(&self, status: &RunStatus) -> Result<(), Abort>;
 
+    /// Its Approvals.
+    fn inbox(&self) -> &dyn Inbox;
+
     /// Its child Runs. A laptop has none, and runs every sub-flow in place.
     fn children(&self) -> Option<&dyn Children> {
         None
     }
 
-    /// Whether something will wake it at `status.wakeAt`. If not, it sleeps through its timers.
+    /// Whether something will wake it at `status.wakeAt`. If not, it sleeps through its timers unless it waits for a person.
     fn wakes(&self) -> bool {
         false
     }
@@ -45,6 +48,22 @@ pub trait Children: Send + Sync {
 
     /// Asks a Run to stop, if it exists.
     async fn cancel(&self, name: &str);
+}
+
+/// The Approvals of one Run. These wait out an outage.
+#[async_trait]
+pub trait Inbox: Send + Sync {
+    /// Creates an Approval unless it exists, and gives it as it is stored.
+    async fn create(&self, approval: Approval) -> Result<Approval, Fault>;
+
+    /// An Approval as it is now.
+    async fn get(&self, name: &str) -> Result<Option<Approval>, Fault>;
+
+    /// Returns when an Approval may have stopped being Pending, or gone.
+    async fn stirred(&self, name: &str);
+
+    /// Moves an Approval to `phase` unless a decision comes first, and gives it as it then is.
+    async fn close(&self, name: &str, phase: ApprovalPhase) -> Result<Option<Approval>, Fault>;
 }
 
 /// Why an executor has let go of a Run without saying where it stands.

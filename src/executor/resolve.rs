@@ -149,7 +149,7 @@ impl<'a> Survey<'a> {
                 self.flows.insert(name.clone(), plan.clone());
                 return Ok(plan.needs().into_iter().cloned().collect());
             }
-            Kind::Secret | Kind::Run => return Ok(vec![]),
+            Kind::Secret | Kind::Run | Kind::Approval => return Ok(vec![]),
             Kind::Model => {
                 object.spec().map(|model: ModelSpec| (model.problems(), named(Kind::Model, model.fallbacks)))?
             }

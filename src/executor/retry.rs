@@ -181,7 +181,9 @@ impl Work {
                     self.forget_inside(&trail);
                     return None;
                 }
-                if succeeded || (execution.caller.is_none() && engine::goes_on(plan, node, &ending.outcome)) {
+                if succeeded && plan.config(node).types.approval.is_some() {
+                    // It runs again, and finds its answer only if it then asks the very same question.
+                } else if succeeded || (execution.caller.is_none() && engine::goes_on(plan, node, &ending.outcome)) {
                     self.kept.insert(trail, (outermost, Kept::Ending(whole)));
                 } else if !calls && ending.outcome != Outcome::Cancelled {
                     // What it was told led to its fault, so it asks again.

@@ -166,6 +166,7 @@ impl Executor {
         let work = async {
             let end = Box::pin(session.advance(signals)).await;
             if let End::Finished(finish) = &end {
+                session.withdraw(ROOT).await;
                 session.record(Record::Finish(finish.clone()));
             }
             session.journal.sync().await;
@@ -197,7 +198,6 @@ impl Session<'_> {
             self.drain.cancelled().await;
             self.activity.landed().await;
         };
-        let shortest = if self.platform.wakes() { LONG_WAIT } else { Duration::MAX };
         let patience = |object: &ObjectRef| if object.kind == Kind::Run { CHILD_PATIENCE } else { Duration::ZERO };
         let halt = CancellationToken::new();
         tokio::select! {
@@ -210,7 +210,7 @@ impl Session<'_> {
                 Err(Stop::Cancelled) => End::cancelled(Signals::CANCELLED),
             },
             () = drained => End::Released,
-            parking = self.activity.idle(shortest, patience) => End::Parked(parking),
+            parking = self.activity.idle(LONG_WAIT, self.platform.wakes(), patience) => End::Parked(parking),
         }
     }
 
@@ -264,10 +264,12 @@ fn closing_status(run: &Run, end: End, state: Option<&State>) -> RunStatus {
                 ([object], _) => format!("waiting for {object}"),
                 _ => format!("waiting for {} objects", objects.len()),
             };
+            let reason =
+                if objects.iter().any(|object| object.kind == Kind::Approval) { "AwaitingApproval" } else { "" };
             let look_again = (objects.len() > WAITING_FOR).then(|| Time::now() + Duration::from_secs(30));
             objects.truncate(WAITING_FOR);
             status.waiting_for = objects;
-            status.park("", &message, wake_at.into_iter().chain(look_again).min(), generation);
+            status.park(reason, &message, wake_at.into_iter().chain(look_again).min(), generation);
         }
     }
     status

@@ -111,6 +111,10 @@ impl Compiler {
             *field = format!("{kind}.{field}").trim_end_matches('.').into();
         }
         description.templates("input", &node.input);
+        if let Some(ask) = node.precondition() {
+            ask.describe_at("requireApproval.", &mut description);
+            description.extras.extend(api::nodes::Ask::EXTRAS);
+        }
         description.bound("retry.attempts", node.retry.map(|retry| retry.attempts), 1..=100);
 
         let Description { role, exclusive, outcomes, extras, parts } = description;

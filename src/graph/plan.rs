@@ -101,6 +101,11 @@ impl Plan {
         &self.spec.nodes[node]
     }
 
+    /// Whether a node's no cannot be bypassed, by its type or by its `requireApproval`.
+    pub fn is_gate(&self, node: NodeId) -> bool {
+        self.nodes[node].role == Role::Gate || self.config(node).precondition().is_some()
+    }
+
     /// Every object that the nodes use.
     pub fn needs(&self) -> BTreeSet<&ObjectRef> {
         self.nodes.iter().flat_map(|node| &node.needs).collect()

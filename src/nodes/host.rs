@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{Failure, Fault, ObjectRef, Outcome, Progress, SUCCESS, Time};
+use crate::api::{ApprovalSpec, Decision, Failure, Fault, ObjectRef, Outcome, Progress, SUCCESS, Time};
 use crate::clients::{CallError, Catalog, Clients, Reply};
 use crate::script::{Fields, Workers};
 
@@ -25,6 +25,12 @@ pub trait Host: Send + Sync {
 
     /// Waits until the time that `until` was the first time that this key was waited for.
     async fn wait(&self, key: &str, until: Time) -> Result<(), Stop>;
+
+    /// Puts a question to people, once, filling in its `run` and `path`. Nodes use [`super::Context::ask`].
+    async fn ask(&self, key: &str, question: &ApprovalSpec) -> Result<Asked, Stop>;
+
+    /// Waits for a question's decision. There is none if it expired first.
+    async fn answer(&self, asked: &Asked) -> Result<Option<Decision>, Stop>;
 
     /// Lets the effects in flight of the nodes that this one has called finish, and cancels the rest of their work.
     fn halt_callees(&self);
@@ -45,6 +51,18 @@ pub struct Services {
     pub clients: Arc<Clients>,
     /// The processes that evaluate Python.
     pub workers: Workers,
+}
+
+/// A question that has been put. It is journaled, so its shape is part of the journal's format.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Asked {
+    /// What its answer is remembered under.
+    pub key: String,
+    /// The name of its Approval. There is none if a retry has inherited the answer.
+    pub approval: Option<String>,
+    /// Its expiry, as it was when it was first put.
+    pub expires_at: Option<Time>,
 }
 
 /// A call to a service.

@@ -10,7 +10,8 @@ mod tools;
 use futures::future::BoxFuture;
 
 pub use context::Context;
-pub use host::{Change, Effect, EffectError, Ending, Host, Output, Report, Services, Stop, Try};
+pub use control::Ruling;
+pub use host::{Asked, Change, Effect, EffectError, Ending, Host, Output, Report, Services, Stop, Try};
 pub use tools::mcp;
 
 use crate::api::Fault;

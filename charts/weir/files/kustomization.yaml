@@ -2,6 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - crds/approvals.weir.dev.yaml
   - crds/connections.weir.dev.yaml
   - crds/executorpools.weir.dev.yaml
   - crds/flows.weir.dev.yaml

@@ -19,6 +19,13 @@ rules:
   - apiGroups: [weir.dev]
     resources: [runs/finalizers, executorpools/finalizers]
     verbs: [update]
+  # Never update or patch: neither the controller nor an executor can decide an Approval.
+  - apiGroups: [weir.dev]
+    resources: [approvals]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [weir.dev]
+    resources: [approvals/status]
+    verbs: [update]
   - apiGroups: [weir.dev]
     resources: [journals]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]

@@ -7,7 +7,7 @@ kind: ClusterRole
     {{- end }}
 rules:
   - apiGroups: [weir.dev]
-    resources: [{{ include "weir.kinds" . }}, journals]
+    resources: [{{ include "weir.kinds" . }}, approvals, journals]
     verbs: [get, list, watch]
 ---
 # Nobody but Weir writes a status or a Journal: either could make an effect happen twice.
@@ -24,3 +24,18 @@ rules:
   - apiGroups: [weir.dev]
     resources: [journals]
     verbs: [get, list, watch]
+  - apiGroups: [weir.dev]
+    resources: [approvals]
+    verbs: [get, list, watch, update, patch]
+---
+# For people who decide Approvals, and change nothing else.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "weir.metadata" (list . "review" "") }}
+rules:
+  - apiGroups: [weir.dev]
+    resources: [approvals]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [weir.dev]
+    resources: [runs]
+    verbs: [get]

@@ -3,6 +3,7 @@
 //! To add a type, write its struct with a [`Describe`] impl, add a line to [`with_node_types`], and implement
 //! `nodes::Execute` for it.
 
+mod approval;
 mod control;
 mod data;
 mod description;
@@ -10,6 +11,7 @@ mod models;
 mod protocols;
 mod tools;
 
+pub use approval::*;
 pub use control::*;
 pub use data::*;
 pub use description::*;
@@ -34,6 +36,7 @@ macro_rules! with_node_types {
             "forEach" for_each: ForEach,
             "flow" flow: SubFlow,
             "wait" wait: Wait,
+            "approval" approval: Ask,
 
             "template" template: Template,
             "state" state: State,

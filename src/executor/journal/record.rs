@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::api::{Fault, FlowSpec, ObjectRef, RunPhase, Time};
 use crate::clients::Reply;
-use crate::nodes::{Change, Ending};
+use crate::nodes::{Asked, Change, Ending};
 use crate::script::Fields;
 
 /// The format that this version writes.
@@ -42,6 +42,10 @@ pub enum Record {
     Enter { id: Id, flow: ObjectRef, input: Arc<Value> },
     /// An execution created a child Run.
     Child { id: Id, at: Time, run: String },
+    /// An execution created an Approval. Its answer is a `Reply` under the same key.
+    Ask { id: Id, at: Time, asked: Asked },
+    /// An execution's `requireApproval` was met, and its first attempt begins.
+    Clear { id: Id, at: Time, clearance: Arc<Clearance> },
     /// A try at an effect is about to begin.
     Intent { id: Id, at: Time, key: String, request: String, repeatable: bool },
     /// It succeeded.
@@ -86,6 +90,19 @@ pub struct CallSite {
     pub key: String,
     /// A digest of the input, so that a retry never takes the result for one input as that for another.
     pub input: String,
+}
+
+/// What a `requireApproval` leaves to all attempts of its node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Clearance {
+    /// The input, if the reviewer edited it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Arc<Value>>,
+    /// Who approved, and their note.
+    pub extras: Fields,
+    /// What went less than well in asking.
+    pub warnings: Vec<String>,
 }
 
 /// A try that failed.

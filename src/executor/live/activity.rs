@@ -136,12 +136,18 @@ impl Activity {
     }
 
     /// Returns when every execution waits, none for less than `shortest`, and nothing has changed for `patience`.
-    pub async fn idle(&self, shortest: Duration, patience: impl Fn(&ObjectRef) -> Duration) -> Parking {
+    /// Unless `for_timers`, one of them must wait for an object.
+    pub async fn idle(
+        &self,
+        shortest: Duration,
+        for_timers: bool,
+        patience: impl Fn(&ObjectRef) -> Duration,
+    ) -> Parking {
         /// Between two nodes nothing is counted as working; this is far longer than that lasts.
         const SETTLE: Duration = Duration::from_millis(10);
         let waits = |counts: &Counts| {
-            let calm =
-                counts.working == 0 && counts.effects == 0 && !(counts.alarms.is_empty() && counts.objects.is_empty());
+            let awaited = !counts.objects.is_empty() || (for_timers && !counts.alarms.is_empty());
+            let calm = counts.working == 0 && counts.effects == 0 && awaited;
             let wake_at = counts.alarms.first().map(|(at, _)| *at);
             (calm && wake_at.is_none_or(|at| at.since(Time::now()) >= shortest)).then_some((counts.changes, wake_at))
         };

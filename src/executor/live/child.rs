@@ -54,6 +54,9 @@ impl NodeHost<'_> {
         };
         let gone = || Fault::new(FaultKind::Interrupted, format!("its child Run `{name}` was deleted before it ended"));
         let child = ended.ok_or_else(gone)?;
+        if child.spec.parent.as_ref().map(|parent| &parent.uid) != session.run.metadata.uid.as_ref() {
+            return Err(Fault::new(FaultKind::Denied, format!("Run `{name}` is not the child that it created")).into());
+        }
         let mut status = child.status.clone().unwrap_or_default();
         if status.phase == RunPhase::Succeeded {
             // From the journal even if status is whole, because the API server rounds some numbers.
@@ -81,15 +84,14 @@ impl NodeHost<'_> {
     ) -> Result<String, Stop> {
         let (session, parent) = (self.place.session, self.place.session.run);
         let (uid, status) = (parent.uid().unwrap_or_default(), parent.status.clone().unwrap_or_default());
-        let (name, path, begin) = {
+        let name = self.object_name(&flow.name, &[]);
+        let (path, begin) = {
             let state = session.state.lock();
-            let attempts: String =
-                state.lineage(self.id).map(|(_, execution)| format!("{}.", execution.attempt)).collect();
             let execution = &state.open[&self.id];
             let mut run = (*state.frames[&ROOT].scope.run).clone();
             run.insert("input".into(), input.clone());
             let begin = Begin::of(&state.program.part(flow), run, BTreeMap::new());
-            (names::child(&flow.name, &[&uid, &execution.trail, &attempts]), execution.path.clone(), begin)
+            (execution.path.clone(), begin)
         };
         // What the child's input was computed from must be durable before the child can act on it.
         session.journal.sync().await;
@@ -127,7 +129,7 @@ impl NodeHost<'_> {
 }
 
 /// Waits out a store's outage, which is no fault of the node.
-async fn patiently<T, F: Future<Output = Result<T, store::Error>>>(work: impl Fn() -> F) -> Result<T, Fault> {
+pub async fn patiently<T, F: Future<Output = Result<T, store::Error>>>(work: impl Fn() -> F) -> Result<T, Fault> {
     loop {
         match work().await {
             Err(store::Error::Unavailable(_) | store::Error::Fenced) => {

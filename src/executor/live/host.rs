@@ -10,13 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::node::{Entry, Place};
 use super::sleep_until;
-use crate::api::{Fault, ObjectRef, Outcome, Time, names};
+use crate::api::{ApprovalSpec, Decision, Fault, ObjectRef, Outcome, Time, names};
 use crate::clients::Reply;
 use crate::executor::journal::{Id, Kept, Record, Urgency};
 use crate::executor::size::{self, clip};
 use crate::executor::state::{Called, Execution};
 use crate::graph::NodeId;
-use crate::nodes::{Effect, EffectError, Ending, Host, Report, Stop, Try};
+use crate::nodes::{Asked, Effect, EffectError, Ending, Host, Report, Stop, Try};
 
 /// The host of one execution.
 pub struct NodeHost<'a> {
@@ -49,8 +49,20 @@ impl<'a> NodeHost<'a> {
         (!state.kept.is_empty()).then(|| state.kept.get(&format!("{}/{key}", state.open[&self.id].trail)).cloned())?
     }
 
+    /// The name of an object that this attempt creates: the same after a crash, and in no other attempt or Run.
+    pub fn object_name(&self, stem: &str, more: &[&str]) -> String {
+        let (uid, state) = (self.place.session.run.uid().unwrap_or_default(), self.place.session.state.lock());
+        let attempts: String = state.lineage(self.id).map(|(_, execution)| format!("{}.", execution.attempt)).collect();
+        names::child(stem, &[&[&*uid, &state.open[&self.id].trail, &attempts], more].concat())
+    }
+
     pub fn take_reports(&self) -> Ending {
-        std::mem::replace(&mut self.reports.lock(), blank())
+        let mut reports = std::mem::replace(&mut *self.reports.lock(), blank());
+        if let Some(clearance) = self.with(|execution| execution.clearance.clone()) {
+            reports.extras = clearance.extras.clone().into_iter().chain(reports.extras).collect();
+            reports.warnings.splice(..0, clearance.warnings.iter().cloned());
+        }
+        reports
     }
 
     pub fn begin_again(&self) {
@@ -123,6 +135,14 @@ impl Host for NodeHost<'_> {
             until
         });
         self.pause(until).await
+    }
+
+    async fn ask(&self, key: &str, question: &ApprovalSpec) -> Result<Asked, Stop> {
+        self.put_question(key, question).await
+    }
+
+    async fn answer(&self, asked: &Asked) -> Result<Option<Decision>, Stop> {
+        self.await_answer(asked).await
     }
 
     fn halt_callees(&self) {

@@ -1,6 +1,7 @@
 //! A Run under way. All of it is one future, so dropping that future stops all of it.
 
 mod activity;
+mod approval;
 mod child;
 mod effect;
 mod flow;
@@ -11,7 +12,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use activity::{Activity, Parking, sleep_until};
-pub use child::handover;
+pub use child::{handover, patiently};
 
 use super::Platform;
 use super::journal::{Record, Writer};

@@ -65,6 +65,7 @@ impl<'a> Place<'a> {
                 None => Arc::new(self.work(id, entry.input).await),
             };
             self.session.cancel_children(id).await;
+            self.session.withdraw(id).await;
             self.end(id, entry.node, ending.clone());
             ending
         })
@@ -86,7 +87,10 @@ impl<'a> Place<'a> {
     fn inherited(&self, id: Id, node: NodeId) -> Option<Arc<Ending>> {
         let state = self.session.state.lock();
         let (execution, outcomes) = (&state.open[&id], &self.plan.nodes[node].outcomes);
-        if let Some(output) = state.assumed.get(&execution.path) {
+        // Nobody's yes can be assumed.
+        if let Some(output) =
+            state.assumed.get(&execution.path).filter(|_| self.plan.config(node).types.approval.is_none())
+        {
             let mut ending = Ending::new(Outcome::Ordinary(outcomes.first()?.clone()), output.clone());
             ending.warnings.push("its output was assumed, and it did not run".into());
             self.store_output(node, &mut ending);
@@ -120,13 +124,15 @@ impl<'a> Place<'a> {
         let services = &self.session.services;
         let mut cx = Context { host: &host, services, plan: self.plan, node, scope, arrivals: &arrivals, turns };
 
-        let result = match cx.json_or_input(cx.config().input.as_ref()) {
-            Ok(input) => {
-                cx.scope.input = input;
-                self.attempts(&host, &cx).await
+        let result = async {
+            let input = cx.json_or_input(cx.config().input.as_ref());
+            cx.scope.input = input.map_err(|fault| Stop::from(fault).within("input"))?;
+            if let Some(ask) = cx.config().precondition() {
+                Box::pin(host.clear(&mut cx, &ask)).await?;
             }
-            Err(fault) => Err(Stop::from(fault).within("input")),
-        };
+            self.attempts(&host, &cx).await
+        }
+        .await;
         let mut ending = host.take_reports();
         let checked = result.and_then(|output| {
             let changed = ending.changes.iter().filter_map(Change::value);
@@ -188,6 +194,7 @@ impl<'a> Place<'a> {
                 return Err(Stop::Fault(fault, origin));
             }
             self.session.cancel_children(host.id).await;
+            self.session.withdraw(host.id).await;
             let at = Time::now();
             self.session.record(Record::Retry { id: host.id, at, fault, until: at + retry.pause(attempt) });
             self.session.journal.hurry(Urgency::Soon);

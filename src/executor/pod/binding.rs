@@ -10,11 +10,12 @@ use kube::api::ObjectMeta;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::inbox::Approvals;
 use super::{Pauses, Pod, passes};
 use crate::api::{Run, RunPhase, RunStatus, Storage, Time};
 use crate::clients::Catalog;
 use crate::clients::kubernetes::{explain, is_stale, put_status, timed};
-use crate::executor::{Abort, Children, Platform, Signals};
+use crate::executor::{Abort, Children, Inbox, Platform, Signals};
 use crate::store::{self, Store};
 
 /// How long a Run that cannot go on stays parked before it tries again.
@@ -26,6 +27,7 @@ pub struct Binding {
     epoch: u64,
     catalog: Arc<dyn Catalog>,
     signals: Signals,
+    approvals: Approvals,
     /// The Run as the API server last had it, with no spec.
     stored: Mutex<(ObjectMeta, RunStatus)>,
     revoked: CancellationToken,
@@ -47,7 +49,8 @@ impl Binding {
         let catalog = pod.cache.catalog(if status.epoch == 1 { &status.uses } else { &[] });
         let (epoch, signals) = (status.epoch, Signals::new(pod.drain.clone()));
         let (revoked, closing) = Default::default();
-        Self { pod, epoch, catalog, signals, stored: Mutex::new((meta, status)), revoked, closing }
+        let approvals = Approvals::of(run, pod.client.clone());
+        Self { pod, epoch, catalog, signals, approvals, stored: Mutex::new((meta, status)), revoked, closing }
     }
 
     /// Takes in a newer version of the Run, and says whether it is still this binding's.
@@ -140,6 +143,10 @@ impl Platform for Binding {
             }
             pauses.wait().await;
         }
+    }
+
+    fn inbox(&self) -> &dyn Inbox {
+        &self.approvals
     }
 
     fn children(&self) -> Option<&dyn Children> {

@@ -15,10 +15,11 @@ use crate::executor::Children;
 /// A 403 is also how a quota or a policy refuses, so it is waited out only this many times.
 const FORBIDDEN_TRIES: usize = 10;
 
-async fn persist<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> kube::Result<T> {
+pub async fn persist<T, F: Future<Output = kube::Result<T>>>(request: impl Fn() -> F) -> kube::Result<T> {
     let (mut pauses, mut forbidden) = (Pauses::default(), 0);
     loop {
         match timed(request()).await {
+            unreadable @ Err(kube::Error::SerdeError(_)) => return unreadable,
             Err(error) if passes(&error) && forbidden < FORBIDDEN_TRIES => {
                 forbidden += usize::from(code(&error) == Some(403))
             }

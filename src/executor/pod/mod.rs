@@ -4,6 +4,7 @@ mod binding;
 mod cache;
 mod children;
 mod http;
+mod inbox;
 mod lease;
 mod sweep;
 

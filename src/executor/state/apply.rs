@@ -35,6 +35,11 @@ impl State {
                 self.count_unrepeatable(id, 1);
                 self.show(id, |node| node.run = Some(run));
             }
+            Record::Ask { id, asked, .. } => drop(self.execution(id)?.done.asked.insert(asked.key.clone(), asked)),
+            Record::Clear { id, at, clearance } => {
+                let execution = self.execution(id)?;
+                (execution.clearance, execution.since, execution.done) = (Some(clearance), at, Done::default());
+            }
             Record::Intent { id, at, key, request, repeatable } => {
                 let execution = self.execution(id)?;
                 let failures = execution.done.effects.get(&key).map_or(0, |(_, failures)| *failures);
@@ -143,10 +148,10 @@ impl State {
         if let Some((by, key)) = &caller {
             self.execution(*by)?.done.callees.insert(key.clone(), Called::Open(id));
         }
-        let (done, calls) = Default::default();
+        let (clearance, done, calls) = Default::default();
         self.open.insert(
             id,
-            Execution { frame: flow, caller, ready, path, trail, scope, attempt: 1, since: at, done, calls },
+            Execution { frame: flow, caller, ready, path, trail, scope, clearance, attempt: 1, since: at, done, calls },
         );
         self.next = id + 1;
         Ok(())

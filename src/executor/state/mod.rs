@@ -15,12 +15,12 @@ pub use status::Detail;
 use view::Views;
 
 use super::Plans;
-use super::journal::{self, Begin, Encoder, Finish, Id, Kept, Miss, ROOT, Record};
+use super::journal::{self, Begin, Clearance, Encoder, Finish, Id, Kept, Miss, ROOT, Record};
 use crate::api::{Call, Time, Usage};
 use crate::clients::Reply;
 use crate::engine::{Ready, Scheduler};
 use crate::graph::{NodeId, Plan, Program};
-use crate::nodes::Ending;
+use crate::nodes::{Asked, Ending};
 use crate::script::Scope;
 
 /// A Run, as far as it has come. What has ended is dropped, so this does not grow with a loop's turns.
@@ -82,6 +82,8 @@ pub struct Execution {
     pub trail: String,
     /// The flow's scope when it started.
     pub scope: Scope,
+    /// What its `requireApproval` gave, once that is met.
+    pub clearance: Option<Arc<Clearance>>,
     /// Which attempt this is, from 1.
     pub attempt: u32,
     /// When the attempt began, or may begin.
@@ -101,6 +103,8 @@ pub struct Done {
     pub callees: HashMap<String, Called>,
     /// The ends of its waits, by key.
     pub timers: HashMap<String, Time>,
+    /// The questions that it has put, by key. Their answers are among `effects`.
+    pub asked: HashMap<String, Asked>,
     /// Its child Run.
     pub child: Option<String>,
     /// Unrepeatable effects, its callees' too, that a service may have acted on.

@@ -1,5 +1,6 @@
 //! Nodes that steer a flow.
 
+mod approval;
 mod compare;
 mod for_each;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use approval::Ruling;
 pub(super) use compare::holds;
 
 use super::{Context, Execute, Output, Stop};

@@ -1,5 +1,6 @@
 //! Logs and Runs in SQLite or PostgreSQL. Both get the same statements; only [`connection`] knows how they differ.
 
+mod approvals;
 mod commit;
 mod connection;
 mod database;

@@ -178,6 +178,9 @@ impl Sql {
             try_join_all(in_bucket).await?;
             // The Runs go last, so that the next sweep finishes one that was cut short.
             self.delete_logs(&uids).await?;
+            let asked =
+                format!("DELETE FROM weir_approvals WHERE namespace = $1 AND run_uid IN ({})", placeholders(&uids));
+            self.query(&asked, uids.clone()).await?;
             let delete = format!("DELETE FROM weir_runs WHERE namespace = $1 AND uid IN ({})", placeholders(&uids));
             swept += uids.len();
             self.query(&delete, uids).await?;

@@ -6,7 +6,8 @@ use super::connection::Connection;
 ///
 /// An index that is not partial has no `namespace` unless it is the primary key, so that the planner cannot prefer it
 /// to the primary key.
-const STEPS: &[&str] = &["
+const STEPS: &[&str] = &[
+    "
     CREATE TABLE weir_entries (
         namespace KEY_TEXT NOT NULL,
         log KEY_TEXT NOT NULL,
@@ -44,7 +45,20 @@ const STEPS: &[&str] = &["
     CREATE INDEX weir_runs_by_age ON weir_runs (created_at, written_at);
     CREATE INDEX weir_runs_by_expiry ON weir_runs (namespace, expires_at) WHERE expires_at IS NOT NULL;
     CREATE INDEX weir_runs_cancelling ON weir_runs (namespace, uid) WHERE cancel = 1 AND finished_at IS NULL;
-"];
+",
+    "
+    CREATE TABLE weir_approvals (
+        namespace KEY_TEXT NOT NULL,
+        name KEY_TEXT NOT NULL,
+        run_uid KEY_TEXT NOT NULL,
+        created_at BIGINT NOT NULL,
+        pending BIGINT NOT NULL,
+        object TEXT NOT NULL,
+        PRIMARY KEY (namespace, name)
+    );
+    CREATE INDEX weir_approvals_by_run ON weir_approvals (run_uid, created_at);
+",
+];
 
 /// The version that this code reads and writes.
 pub(super) const VERSION: i64 = STEPS.len() as i64;

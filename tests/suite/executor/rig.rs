@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use weir::api::{NodeStatus, ObjectRef, Run, RunPhase, RunStatus, Storage, Time};
 use weir::clients::{Catalog, CatalogError, Object};
-use weir::executor::{Abort, Executor, Platform, Signals, journal_of};
-use weir::store::{Appender, Error, LogId, Memory, Store};
+use weir::executor::{Abort, Executor, Inbox, Platform, Signals, journal_of};
+use weir::store::{Appender, Error, LogId, Memory, Sql, Store};
 
-use crate::support::{Mock, Reach, resource, unique};
+use crate::support::{Folder, Mock, Reach, resource, unique};
 
 /// A spec, or anything else, from YAML.
 pub fn yaml(text: &str) -> Value {
@@ -93,6 +93,8 @@ pub struct Rig {
     pub mock: Mock,
     pub store: Failing,
     pub published: Mutex<Vec<RunStatus>>,
+    pub approvals: Sql,
+    _folder: Folder,
     objects: Arc<Objects>,
 }
 
@@ -103,7 +105,9 @@ impl Rig {
 
     pub async fn sharing(executor: Arc<Executor>, script: Value) -> Self {
         let (store, published, objects) = Default::default();
-        let rig = Self { executor, mock: Mock::start(Reach::Loopback, script).await, store, published, objects };
+        let (mock, folder) = (Mock::start(Reach::Loopback, script).await, Folder::with(&[]));
+        let approvals = Sql::connect(&folder.path().join("approvals.db").to_string_lossy()).await.unwrap();
+        let rig = Self { executor, mock, store, published, approvals, _folder: folder, objects };
         rig.mock.resources().into_iter().for_each(|object| rig.apply(object));
         rig
     }
@@ -180,6 +184,10 @@ impl Platform for Rig {
     async fn publish(&self, status: &RunStatus) -> Result<(), Abort> {
         self.published.lock().push(status.clone());
         Ok(())
+    }
+
+    fn inbox(&self) -> &dyn Inbox {
+        &self.approvals
     }
 
     fn wakes(&self) -> bool {

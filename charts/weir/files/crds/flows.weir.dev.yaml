@@ -89,6 +89,71 @@ spec:
                 items:
                   description: One step.
                   properties:
+                    approval:
+                      description: "Asks a person about its input, in an Approval. Ends in `approved` and passes the input on with any edits, or in the fault `rejected` or `changes_requested`. Extras: `note` and `decidedBy`."
+                      nullable: true
+                      properties:
+                        editable:
+                          description: >-
+                            The fields that a reviewer may replace. `value` stands for the whole of what is
+                            not an object.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                        escalateTo:
+                          description: Who is asked after `escalate`. Each name is a template.
+                          properties:
+                            groups:
+                              description: Groups, any member of which counts.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                            users:
+                              description: User names.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                          type: object
+                        expiresAfter:
+                          description: How long the reviewers have. By default, for ever.
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                          type: string
+                        notify:
+                          description: "A node with no edges that is called with each new Approval: on asking, on escalating and on delegating."
+                          x-kubernetes-preserve-unknown-fields: true
+                        onExpiry:
+                          description: "What happens when that is over: `reject` (the default), `approve`, or `escalate`, which gives `escalateTo` as long again and then rejects."
+                          enum:
+                          - reject
+                          - approve
+                          - escalate
+                          type: string
+                        prompt:
+                          description: The question. A template.
+                          x-kubernetes-preserve-unknown-fields: true
+                        reviewers:
+                          description: >-
+                            Who may decide. Each name is a template. By default, anyone who may patch the
+                            namespace's Approvals.
+                          properties:
+                            groups:
+                              description: Groups, any member of which counts.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                            users:
+                              description: User names.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                          type: object
+                      type: object
                     classify:
                       description: "Has a model choose a category, ends in it, and passes its input on. Extras: as `llm`."
                       nullable: true
@@ -387,6 +452,70 @@ spec:
                           - object
                           type: string
                       type: object
+                    requireApproval:
+                      description: "Asks a person about the node's input first: `true`, or the fields of an `approval`. The node is then a gate, and its `timeout` and `retry` begin once it is approved."
+                      properties:
+                        editable:
+                          description: >-
+                            The fields that a reviewer may replace. `value` stands for the whole of what is
+                            not an object.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 64
+                          type: array
+                        escalateTo:
+                          description: Who is asked after `escalate`. Each name is a template.
+                          properties:
+                            groups:
+                              description: Groups, any member of which counts.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                            users:
+                              description: User names.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                          type: object
+                        expiresAfter:
+                          description: How long the reviewers have. By default, for ever.
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                          type: string
+                        notify:
+                          description: "A node with no edges that is called with each new Approval: on asking, on escalating and on delegating."
+                          x-kubernetes-preserve-unknown-fields: true
+                        onExpiry:
+                          description: "What happens when that is over: `reject` (the default), `approve`, or `escalate`, which gives `escalateTo` as long again and then rejects."
+                          enum:
+                          - reject
+                          - approve
+                          - escalate
+                          type: string
+                        prompt:
+                          description: The question. A template.
+                          x-kubernetes-preserve-unknown-fields: true
+                        reviewers:
+                          description: >-
+                            Who may decide. Each name is a template. By default, anyone who may patch the
+                            namespace's Approvals.
+                          properties:
+                            groups:
+                              description: Groups, any member of which counts.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                            users:
+                              description: User names.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                          type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     retry:
                       description: >-
                         Tries again after an error, unless that could repeat a call that is not safe to
