@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::nodes::{Ask, NodeTypes, RequireApproval};
-use super::{Duration, Json, Readiness, Text, is_default, limits};
+use super::{Budget, Duration, Json, Readiness, Text, is_default, limits};
 
 /// The graph, and the defaults of its Runs.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +38,9 @@ pub struct FlowSpec {
     /// How long a Run may take, queueing and waiting included. A Run's own `timeout` wins.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
+    /// Limits what model calls use, sub-flows and child Runs included. A Run's own `budget` wins.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
     /// The ExecutorPool for Runs that name none. Defaults to `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,

@@ -1,6 +1,7 @@
 //! The resources and node configurations that users write. Their doc comments are the reference manual.
 
 mod approval;
+mod budget;
 mod condition;
 mod connection;
 pub mod egress;
@@ -19,6 +20,7 @@ mod run_status;
 mod values;
 
 pub use approval::*;
+pub use budget::*;
 pub use condition::*;
 pub use connection::*;
 pub use flow::*;

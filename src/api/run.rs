@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DEFAULT, Duration, FlowSpec, Json, RunPhase, RunStatus, Storage, Text, is_default};
+use super::{Budget, DEFAULT, Duration, FlowSpec, Json, RunPhase, RunStatus, Storage, Text, is_default};
 
 /// What to run, and on what. Only `cancel` and `ttl` may change later.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +55,9 @@ pub struct RunSpec {
     /// How long the Run may take, queueing and waiting included. Defaults to the Flow's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
+    /// Limits what model calls use, sub-flows and child Runs included. Defaults to the Flow's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
     /// Set this to stop the Run and its children, whatever they are doing.
     #[serde(skip_serializing_if = "is_default")]
     pub cancel: bool,

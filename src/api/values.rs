@@ -181,6 +181,11 @@ impl Money {
         Self(self.0.saturating_mul(tokens.into()).div_ceil(1_000_000))
     }
 
+    /// What is left after `other`, which is nothing if that is more.
+    pub fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     /// The nearest floating-point number, for metrics.
     pub fn to_f64(self) -> f64 {
         self.0 as f64 / Self::ONE as f64

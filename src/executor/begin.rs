@@ -16,7 +16,7 @@ use crate::script::Fields;
 impl Begin {
     pub(super) fn of(program: &Program, run: Fields, state: Fields) -> Self {
         let flows = program.flows.iter().map(|(name, plan)| (name.clone(), plan.spec.clone())).collect();
-        Self { format: FORMAT, at: Time::now(), flow: program.root.spec.clone(), flows, run, state }
+        Self { format: FORMAT, at: Time::now(), flow: program.root.spec.clone(), flows, run, state, budget: None }
     }
 }
 
@@ -51,12 +51,16 @@ pub async fn begin(
         Some(earlier) => plans.pinned(earlier).map_err(Unresolved::Invalid)?,
         None => latest(&*catalog, plans, run, old.as_ref()).await?.0,
     };
+    let budget = run
+        .spec
+        .budget
+        .or(earlier.as_ref().map_or(old.as_ref().and_then(|old| old.spec.budget), |earlier| earlier.budget));
     let (mut fields, state) =
         earlier.map_or_else(|| given(run, old.as_ref().unwrap_or(run)), |earlier| (earlier.run, earlier.state));
     fields.insert("name".into(), Arc::new(run.name_any().into()));
     let inherited = legacy.zip(run.spec.retry_of.as_ref()).map(|(legacy, retry)| legacy.bequeath(retry, &program.root));
     let inherited = inherited.transpose().map_err(Unresolved::Invalid)?.unwrap_or_default();
-    let begin = Begin::of(&program, fields, state);
+    let begin = Begin { budget, ..Begin::of(&program, fields, state) };
     Ok((program, begin, inherited))
 }
 

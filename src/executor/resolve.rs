@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::journal::Begin;
 use super::size;
 use crate::api::{
-    Concurrency, ConnectionSpec, Duration, ExecutorPoolSpec, FlowSpec, FlowVersion, Kind, ModelSpec, ObjectRef, Run,
-    SecretKeyRef, Use, names, secrets_of,
+    Budget, Concurrency, ConnectionSpec, Duration, ExecutorPoolSpec, FlowSpec, FlowVersion, Kind, ModelSpec, ObjectRef,
+    Run, SecretKeyRef, Use, names, secrets_of,
 };
 use crate::clients::{Catalog, Object};
 use crate::graph::{self, Plan, Program};
@@ -96,6 +96,7 @@ struct Survey<'a> {
     seen: BTreeSet<ObjectRef>,
     secrets: BTreeSet<SecretKeyRef>,
     flows: BTreeMap<ObjectRef, Arc<Plan>>,
+    models: BTreeMap<ObjectRef, ModelSpec>,
     uses: Vec<Use>,
     missing: Vec<(ObjectRef, String)>,
     broken: Vec<(ObjectRef, String)>,
@@ -106,8 +107,8 @@ impl<'a> Survey<'a> {
     const MANY: usize = 32;
 
     fn new(catalog: &'a dyn Catalog, plans: &'a Plans) -> Self {
-        let (seen, secrets, flows, uses, missing, broken) = Default::default();
-        Self { catalog, plans, seen, secrets, flows, uses, missing, broken }
+        let (seen, secrets, flows, models, uses, missing, broken) = Default::default();
+        Self { catalog, plans, seen, secrets, flows, models, uses, missing, broken }
     }
 
     async fn follow(&mut self, mut wanted: Vec<ObjectRef>) -> Result<(), Unresolved> {
@@ -151,7 +152,8 @@ impl<'a> Survey<'a> {
             }
             Kind::Secret | Kind::Run | Kind::Approval => return Ok(vec![]),
             Kind::Model => {
-                object.spec().map(|model: ModelSpec| (model.problems(), named(Kind::Model, model.fallbacks)))?
+                let model = self.models.entry(name.clone()).or_insert(object.spec()?);
+                (model.problems(), named(Kind::Model, model.fallbacks.clone()))
             }
             Kind::Connection => (object.spec::<ConnectionSpec>()?.problems(), vec![]),
             Kind::ExecutorPool => {
@@ -195,6 +197,25 @@ impl<'a> Survey<'a> {
         self.verdict(subject, program.check())?;
         Ok(program.called_only())
     }
+
+    /// Refuses a `cost` budget, the Run's own or a Flow's, under which a Model with no price can be called.
+    fn priced(&self, program: &Program, own: Option<Budget>) -> Result<(), (ObjectRef, String)> {
+        let is_cost = |budget: Option<Budget>| budget.is_some_and(|budget| budget.cost.is_some());
+        let root = is_cost(own.or(program.root.spec.budget)).then(|| program.clone());
+        let parts = program.flows.iter().filter(|(_, plan)| is_cost(plan.spec.budget));
+        for part in root.into_iter().chain(parts.map(|(name, _)| program.part(name))) {
+            let needs = part.flows.values().chain([&part.root]).flat_map(|plan| plan.needs());
+            for (name, model) in needs.filter_map(|need| self.models.get_key_value(need)) {
+                let fallbacks = model.fallbacks.iter().map(|name| ObjectRef::new(Kind::Model, name));
+                let unpriced = |name: &ObjectRef| self.models.get(name).is_some_and(|model| model.price.is_none());
+                if let Some(name) = std::iter::once(name.clone()).chain(fallbacks).find(unpriced) {
+                    let message = format!("budget.cost cannot be kept, because {name} has no `price`");
+                    return Err((name, message));
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Checks a Flow, which need not be in the catalog, together with all that it names.
@@ -208,7 +229,8 @@ pub async fn check_flow(
     let mut survey = Survey::new(catalog, plans);
     survey.seen.insert(name.clone());
     survey.flows.insert(name.clone(), root.clone());
-    survey.link(root, Some(name)).await.map(drop)
+    let program = survey.link(root, Some(name)).await?;
+    survey.priced(&program, None).map_err(|(model, message)| Unresolved::Broken(vec![model], message))
 }
 
 /// Checks a Model, a Connection or a pool of the catalog, together with all that it names.
@@ -263,6 +285,8 @@ pub(super) async fn latest(
         (None, None) => return Err(Unresolved::Invalid("a retry of a retry needs `flowRef` or `flow`".into())),
     };
     let program = survey.link(root, None).await?;
+    let budget = run.spec.budget.or(old.and_then(|old| old.spec.budget));
+    survey.priced(&program, budget).map_err(|(_, message)| Unresolved::Invalid(message))?;
     survey.uses.truncate(Survey::MANY);
     Ok((program, survey.uses))
 }

@@ -17,6 +17,9 @@ pub trait Host: Send + Sync {
     /// Calls a service, durably: `once` is tried until it succeeds or may not be tried again, and never after that.
     async fn effect(&self, effect: Effect<'_>, once: Try<'_>) -> Result<Reply, EffectError>;
 
+    /// An effect that uses tokens. No try begins once a budget is spent: that is the fault `over_budget`.
+    async fn metered(&self, effect: Effect<'_>, once: Try<'_>) -> Result<Reply, EffectError>;
+
     /// Runs a node of the same Flow that this one has declared as a callee.
     async fn call(&self, key: &str, node: &str, input: Arc<Value>) -> Arc<Ending>;
 

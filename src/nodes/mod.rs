@@ -6,13 +6,16 @@ mod data;
 mod host;
 mod models;
 mod tools;
+mod toolset;
 
 use futures::future::BoxFuture;
 
 pub use context::Context;
 pub use control::Ruling;
 pub use host::{Asked, Change, Effect, EffectError, Ending, Host, Output, Report, Services, Stop, Try};
+pub use models::ask as ask_model;
 pub use tools::mcp;
+pub use toolset::{Tool, Toolset, invoking};
 
 use crate::api::Fault;
 
@@ -24,6 +27,11 @@ use crate::api::Fault;
 pub trait Execute {
     /// Does the node's work.
     fn execute(&self, cx: &Context<'_>) -> impl Future<Output = Result<Output, Stop>> + Send;
+
+    /// The tools that the node offers an agent, unless it is itself one tool. See [`Toolset`].
+    fn tools(&self, _cx: &Context<'_>, _key: &str) -> impl Future<Output = Result<Option<Vec<Tool>>, Stop>> + Send {
+        async { Ok(None) }
+    }
 }
 
 macro_rules! dispatch {
@@ -35,6 +43,15 @@ macro_rules! dispatch {
                 return Box::pin(config.execute(cx));
             })*
             Box::pin(async { Err(Fault::failed("the node has no type").into()) })
+        }
+
+        /// [`Execute::tools`] of the context's node, whatever its type.
+        pub fn tools_of<'a>(cx: &'a Context<'_>, key: &'a str) -> BoxFuture<'a, Result<Option<Vec<Tool>>, Stop>> {
+            let types = &cx.config().types;
+            $(if let Some(config) = &types.$field {
+                return Box::pin(config.tools(cx, key));
+            })*
+            Box::pin(async { Ok(None) })
         }
     };
 }

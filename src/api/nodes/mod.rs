@@ -10,6 +10,7 @@ mod description;
 mod models;
 mod protocols;
 mod tools;
+mod toolset;
 
 pub use approval::*;
 pub use control::*;
@@ -18,6 +19,7 @@ pub use description::*;
 pub use models::*;
 pub use protocols::*;
 pub use tools::*;
+pub use toolset::*;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{Fault, FlowSpec, ObjectRef, RunPhase, Time};
+use crate::api::{Budget, Fault, FlowSpec, ObjectRef, RunPhase, Time};
 use crate::clients::Reply;
 use crate::nodes::{Asked, Change, Ending};
 use crate::script::Fields;
@@ -79,6 +79,9 @@ pub struct Begin {
     /// Its initial state.
     #[serde(default, skip_serializing_if = "Fields::is_empty")]
     pub state: Fields,
+    /// Its own budget, which wins over its Flow's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
 }
 
 /// Who called a node.

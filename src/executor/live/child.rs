@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Session;
 use super::host::NodeHost;
 use crate::api::{
-    Fault, FaultKind, FlowRef, Json, Kind, ObjectRef, Parent, Run, RunPhase, RunSpec, RunStatus, Time, names,
+    Budget, Fault, FaultKind, FlowRef, Json, Kind, ObjectRef, Parent, Run, RunPhase, RunSpec, RunStatus, Time, names,
 };
 use crate::clients::Reply;
 use crate::executor::journal::{Begin, Encoder, Id, Kept, ROOT, Record, Urgency};
@@ -85,13 +85,14 @@ impl NodeHost<'_> {
         let (session, parent) = (self.place.session, self.place.session.run);
         let (uid, status) = (parent.uid().unwrap_or_default(), parent.status.clone().unwrap_or_default());
         let name = self.object_name(&flow.name, &[]);
-        let (path, begin) = {
+        let (path, begin, budget) = {
             let state = session.state.lock();
             let execution = &state.open[&self.id];
             let mut run = (*state.frames[&ROOT].scope.run).clone();
             run.insert("input".into(), input.clone());
             let begin = Begin::of(&state.program.part(flow), run, BTreeMap::new());
-            (execution.path.clone(), begin)
+            let budget = state.remainder(self.id).least(begin.flow.budget.unwrap_or_default());
+            (execution.path.clone(), begin, budget)
         };
         // What the child's input was computed from must be durable before the child can act on it.
         session.journal.sync().await;
@@ -113,6 +114,7 @@ impl NodeHost<'_> {
                 input: (!size::exceeds(&input, SHOWN_INPUT)).then_some(Json(input)),
                 conversation: parent.spec.conversation.clone(),
                 pool: Some(pool.into()),
+                budget: (budget != Budget::default()).then_some(budget),
                 pending_timeout: parent.spec.pending_timeout,
                 ttl: Some(parent.spec.ttl.unwrap_or(RunSpec::CREATED_TTL)),
                 parent: Some(Parent { name: parent.name_any(), uid, path, storage: status.storage }),

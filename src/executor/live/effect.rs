@@ -19,6 +19,7 @@ impl NodeHost<'_> {
         &self,
         Effect { key, request, repeatable }: Effect<'_>,
         once: Try<'_>,
+        metered: bool,
     ) -> Result<Reply, EffectError> {
         let (session, id) = (self.place.session, self.id);
         let repeatable = self.idempotent().unwrap_or(repeatable);
@@ -47,6 +48,9 @@ impl NodeHost<'_> {
             }
             if self.place.halt.is_cancelled() {
                 return Err(Stop::Cancelled.into());
+            }
+            if metered {
+                session.state.lock().afford(id).map_err(Stop::from)?;
             }
             if session.drain.is_cancelled() {
                 // The Run is about to be released, and its next executor goes on from here.

@@ -96,7 +96,11 @@ impl<'a> NodeHost<'a> {
 #[async_trait]
 impl Host for NodeHost<'_> {
     async fn effect(&self, effect: Effect<'_>, once: Try<'_>) -> Result<Reply, EffectError> {
-        self.perform(effect, once).await
+        self.perform(effect, once, false).await
+    }
+
+    async fn metered(&self, effect: Effect<'_>, once: Try<'_>) -> Result<Reply, EffectError> {
+        self.perform(effect, once, true).await
     }
 
     async fn call(&self, key: &str, name: &str, input: Arc<Value>) -> Arc<Ending> {

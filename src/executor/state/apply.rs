@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::budget::Account;
 use super::{Called, Done, Execution, Frame, State, Tried};
 use crate::api::{Call, Outcome, Time};
 use crate::engine::{Command, Ready, Scheduler, Verdict};
@@ -51,6 +52,7 @@ impl State {
             Record::Reply { id, key, reply, .. } => {
                 if let Some(usage) = reply.usage {
                     *self.usage.get_or_insert_default() += usage;
+                    self.charge(id, usage);
                     for id in self.lineage(id).map(|(id, _)| id).collect::<Vec<_>>() {
                         self.show(id, |node| *node.usage.get_or_insert_default() += usage);
                     }
@@ -111,8 +113,21 @@ impl State {
         let (scheduler, commands) = Scheduler::new(plan.clone());
         let (ready, unclaimed, running, alert, failure, output) = Default::default();
         let (executions, view) = (vec![0; plan.nodes.len()], self.views.of(&plan, under));
-        let mut frame =
-            Frame { plan, scope, ready, unclaimed, running, alert, failure, output, scheduler, executions, view };
+        let account = Account::of(plan.spec.budget.unwrap_or_default());
+        let mut frame = Frame {
+            plan,
+            scope,
+            ready,
+            unclaimed,
+            running,
+            alert,
+            failure,
+            output,
+            account,
+            scheduler,
+            executions,
+            view,
+        };
         frame.obey(commands, &mut self.views, None);
         self.frames.insert(id, frame);
     }

@@ -2,6 +2,7 @@
 //! path for recovery.
 
 mod apply;
+mod budget;
 mod status;
 mod view;
 
@@ -63,6 +64,7 @@ pub struct Frame {
     pub failure: Option<(NodeId, Arc<Ending>)>,
     /// Its output, once it has succeeded.
     pub output: Option<Arc<Value>>,
+    account: budget::Account,
     scheduler: Scheduler,
     executions: Vec<u64>,
     view: usize,
@@ -142,6 +144,9 @@ impl State {
         let scope =
             Scope { input, state: begin.state.clone().into(), run: begin.run.clone().into(), ..Scope::default() };
         state.enter(ROOT, state.program.root.clone(), scope, None);
+        if let Some(budget) = begin.budget {
+            state.frames.entry(ROOT).and_modify(|root| root.account = budget::Account::of(budget));
+        }
         state
     }
 

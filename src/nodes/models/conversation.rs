@@ -2,13 +2,36 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use serde_json::{Value, json};
 
 use super::structured;
 use crate::api::{DEFAULT, Fault, Usage};
+use crate::clients::Reply;
 use crate::clients::models::{self, Answer, Chat, Format, Message};
 use crate::graph::Schema;
 use crate::nodes::{Context, Effect, Stop};
+
+/// Asks a Model one question, as the effect `key` and within the budget. A refusal to answer is a fault.
+pub async fn ask(cx: &Context<'_>, key: &str, model: Option<&str>, chat: &Chat) -> Result<Answer, Stop> {
+    let reply = call(cx, key, model.unwrap_or(DEFAULT), chat).await?;
+    Ok(unless_refused(Answer::from_reply(&reply)?)?)
+}
+
+async fn call(cx: &Context<'_>, key: &str, model: &str, chat: &Chat) -> Result<Reply, Stop> {
+    let effect = Effect { key, request: &format!("Model `{model}`"), repeatable: true };
+    let once = || models::ask(&cx.services.clients, &*cx.services.catalog, model, chat, None).boxed();
+    Ok(cx.host.metered(effect, &once).await?)
+}
+
+fn unless_refused(answer: Answer) -> Result<Answer, Fault> {
+    if answer.stop_reason != models::Stop::Refusal {
+        return Ok(answer);
+    }
+    let reason = Some(&*answer.turn.text).filter(|reason| !reason.is_empty());
+    let reason = reason.unwrap_or("the provider's content filter stopped it");
+    Err(Fault::failed(format!("the model refused to answer: {reason}")))
+}
 
 /// One node's exchange with a model. Each call is an effect: `turn1`, `turn2` and so on.
 pub(super) struct Conversation<'a> {
@@ -64,20 +87,14 @@ impl<'a> Conversation<'a> {
     /// One call of the model. Its text comes a second time as the value that was journaled.
     async fn turn(&mut self) -> Result<(Answer, Arc<Value>), Stop> {
         self.turns += 1;
-        let (cx, key, request) = (self.cx, format!("turn{}", self.turns), format!("Model `{}`", self.model));
-        let ask = || models::ask(&cx.services.clients, &*cx.services.catalog, self.model, &self.chat, None);
-        let reply = cx.effect(Effect { key: &key, request: &request, repeatable: true }, ask).await?;
+        let cx = self.cx;
+        let reply = call(cx, &format!("turn{}", self.turns), self.model, &self.chat).await?;
         let answer = Answer::from_reply(&reply)?;
         self.usage += answer.usage;
         cx.extra("model", &*answer.model);
         cx.extra("usage", json!(self.usage));
         cx.extra("stopReason", json!(answer.stop_reason));
-        if answer.stop_reason == models::Stop::Refusal {
-            let reason = Some(&*answer.turn.text).filter(|reason| !reason.is_empty());
-            let reason = reason.unwrap_or("the provider's content filter stopped it");
-            return Err(Fault::failed(format!("the model refused to answer: {reason}")).into());
-        }
-        Ok((answer, reply.value))
+        Ok((unless_refused(answer)?, reply.value))
     }
 
     fn limit(&self) -> String {

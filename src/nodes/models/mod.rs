@@ -6,3 +6,5 @@ mod conversation;
 mod images;
 mod llm;
 mod structured;
+
+pub use conversation::ask;
