@@ -3,6 +3,7 @@
 mod context;
 mod control;
 mod data;
+pub mod guardrails;
 mod host;
 mod models;
 mod tools;

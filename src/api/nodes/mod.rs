@@ -7,6 +7,7 @@ mod approval;
 mod control;
 mod data;
 mod description;
+mod guardrails;
 mod models;
 mod protocols;
 mod tools;
@@ -16,6 +17,7 @@ pub use approval::*;
 pub use control::*;
 pub use data::*;
 pub use description::*;
+pub use guardrails::*;
 pub use models::*;
 pub use protocols::*;
 pub use tools::*;
@@ -46,6 +48,7 @@ macro_rules! with_node_types {
 
             "llm" llm: Llm,
             "classify" classify: Classify,
+            "guardrails" guardrails: Guardrails,
             "a2a" a2a: A2a,
 
             "http" http: Http,
