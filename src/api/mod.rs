@@ -69,7 +69,7 @@ pub mod limits {
     pub const VALUE_BYTES: usize = 64 << 20;
     /// Levels of lists and objects in one value.
     pub const VALUE_DEPTH: usize = 100;
-    /// Turns of one `while`.
+    /// Turns of one `while`, `loop` or `critic`.
     pub const ITERATIONS: u32 = 10_000;
 }
 

@@ -14,7 +14,7 @@ use super::state::State;
 use crate::api::{Outcome, RetryOf};
 use crate::engine;
 use crate::graph::{NodeId, Plan, did_you_mean};
-use crate::nodes::{Change, Ending};
+use crate::nodes::{Change, Ending, Evidence};
 
 /// What a retry can take from an earlier Run.
 pub struct Legacy {
@@ -40,6 +40,8 @@ struct Notes {
     calls: bool,
     /// The changes of state that its callees made, which must be kept with it.
     changes: Vec<Change>,
+    /// The evidence that was found inside it, likewise.
+    evidence: Vec<Arc<Evidence>>,
     /// Its callees' faults. They are kept only if it went on to an effect, which may have depended on them.
     faults: Vec<(String, Arc<Ending>)>,
 }
@@ -160,10 +162,13 @@ impl Work {
             Record::Retry { id, .. } => self.forget_inside(&state.open.get(id)?.trail),
             Record::End { id, ending, .. } => {
                 let (execution, outermost) = locate(*id)?;
-                let (Notes { calls, mut changes, .. }, trail) =
+                let (Notes { calls, mut changes, mut evidence, .. }, trail) =
                     (self.notes.remove(id).unwrap_or_default(), execution.trail.clone());
                 changes.extend(ending.changes.iter().cloned());
-                let whole = Arc::new(Ending { changes, ..Ending::clone(ending) });
+                evidence.extend(ending.evidence.iter().cloned());
+                let outer = execution.caller.as_ref().map_or(execution.frame, |(by, _)| *by);
+                self.notes.entry(outer).or_default().evidence.extend(evidence.iter().cloned());
+                let whole = Arc::new(Ending { changes, evidence, ..Ending::clone(ending) });
                 let (plan, node) = (&state.frames.get(&execution.frame)?.plan, execution.ready.node);
                 let succeeded = matches!(ending.outcome, Outcome::Ordinary(_));
                 if succeeded {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::api::{ApprovalSpec, Decision, Failure, Fault, ObjectRef, Outcome, Progress, SUCCESS, Time};
 use crate::clients::{CallError, Catalog, Clients, Reply};
-use crate::script::{Fields, Workers};
+use crate::script::{Fields, Scope, Workers};
 
 /// One execution of one node. Results are remembered by the execution's path and a key that the node chooses.
 #[async_trait]
@@ -40,6 +40,9 @@ pub trait Host: Send + Sync {
 
     /// Adds to what is recorded when the node ends, whether in a fault or not.
     fn report(&self, report: Report);
+
+    /// The evidence that the Run had when this node started, oldest first.
+    fn evidence(&self) -> Vec<Arc<Evidence>>;
 
     /// Text that stands for this key of this execution of this Run, and is the same in every attempt.
     fn idempotency_key(&self, key: &str) -> String;
@@ -156,10 +159,25 @@ pub enum Report {
     Extra(&'static str, Arc<Value>),
     /// A change of the flow's state. It happens only if the node's outcome is ordinary.
     Change(Change),
+    /// A source for the Run's evidence. It counts only if the node's outcome is ordinary.
+    Evidence(Evidence),
     /// A line for the node's `warnings`.
     Warning(String),
     /// How far the node has come. Status shows it at once.
     Progress(Progress),
+}
+
+/// A source that a node found, and that an answer can rest on. Its text stays in that node's output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Evidence {
+    /// A URL, or the name of a document.
+    pub source: String,
+    /// What people call it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// What a model was told to cite it by, such as the `3` of `[3]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<String>,
 }
 
 /// A change of one key of a flow's state.
@@ -203,6 +221,9 @@ pub struct Ending {
     /// Its changes of state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// What it adds to the Run's evidence.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Arc<Evidence>>,
     /// Its warnings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -214,8 +235,28 @@ pub struct Ending {
 impl Ending {
     /// An ending with nothing beside its outcome and output.
     pub fn new(outcome: Outcome, output: Arc<Value>) -> Self {
-        let (extras, changes, warnings) = Default::default();
-        Self { outcome, output, error: None, failure: None, extras, changes, warnings, progress: None }
+        let (extras, changes, evidence, warnings) = Default::default();
+        Self { outcome, output, error: None, failure: None, extras, changes, evidence, warnings, progress: None }
+    }
+
+    /// Lets what reads `scope` see how the node of that name ended.
+    pub fn publish(&self, name: Arc<str>, scope: &mut Scope) {
+        for change in &self.changes {
+            let state = Arc::make_mut(&mut scope.state);
+            match change {
+                Change::Set(key, value) => drop(state.insert(key.clone(), value.clone())),
+                Change::Delete(key) => drop(state.remove(key)),
+                Change::Append(key, item) => match Arc::make_mut(state.entry(key.clone()).or_default()) {
+                    Value::Array(items) => items.push(Value::clone(item)),
+                    absent => *absent = Value::Array(vec![Value::clone(item)]),
+                },
+            }
+        }
+        let mut fields = self.extras.clone();
+        fields.insert("output".into(), self.output.clone());
+        fields.insert("outcome".into(), Arc::new(self.outcome.name().into()));
+        fields.insert("error".into(), Arc::new(self.error.clone().into()));
+        Arc::make_mut(&mut scope.nodes).insert(name, Arc::new(fields));
     }
 
     /// The output, or what a caller that does not handle the fault ends in.

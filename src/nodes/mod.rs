@@ -6,6 +6,7 @@ mod data;
 pub mod guardrails;
 mod host;
 mod models;
+mod review;
 mod tools;
 mod toolset;
 
@@ -13,7 +14,7 @@ use futures::future::BoxFuture;
 
 pub use context::Context;
 pub use control::Ruling;
-pub use host::{Asked, Change, Effect, EffectError, Ending, Host, Output, Report, Services, Stop, Try};
+pub use host::{Asked, Change, Effect, EffectError, Ending, Evidence, Host, Output, Report, Services, Stop, Try};
 pub use models::ask as ask_model;
 pub use tools::mcp;
 pub use toolset::{Tool, Toolset, invoking};

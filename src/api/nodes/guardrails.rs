@@ -119,7 +119,8 @@ impl Guardrails {
         if self.asks_model() {
             node.model(&field("model"), self.model.as_deref());
         } else if !self.scans() {
-            let message = "checks nothing; give it `checks`, `keywords`, `patterns`, `allowedDomains`, `topic` or `rules`";
+            let message =
+                "checks nothing; give it `checks`, `keywords`, `patterns`, `allowedDomains`, `topic` or `rules`";
             node.problem(prefix.trim_end_matches('.'), message);
         }
         if self.masks() && self.asks_model() && !self.scans() {

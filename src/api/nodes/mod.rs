@@ -10,6 +10,7 @@ mod description;
 mod guardrails;
 mod models;
 mod protocols;
+mod review;
 mod tools;
 mod toolset;
 
@@ -20,6 +21,7 @@ pub use description::*;
 pub use guardrails::*;
 pub use models::*;
 pub use protocols::*;
+pub use review::*;
 pub use tools::*;
 pub use toolset::*;
 
@@ -49,6 +51,9 @@ macro_rules! with_node_types {
             "llm" llm: Llm,
             "classify" classify: Classify,
             "guardrails" guardrails: Guardrails,
+            "critic" critic: Critic,
+            "loop" r#loop: Loop,
+            "verify" verify: Verify,
             "a2a" a2a: A2a,
 
             "http" http: Http,

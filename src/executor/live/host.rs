@@ -16,7 +16,7 @@ use crate::executor::journal::{Id, Kept, Record, Urgency};
 use crate::executor::size::{self, clip};
 use crate::executor::state::{Called, Execution};
 use crate::graph::NodeId;
-use crate::nodes::{Asked, Effect, EffectError, Ending, Host, Report, Stop, Try};
+use crate::nodes::{Asked, Effect, EffectError, Ending, Evidence, Host, Report, Stop, Try};
 
 /// The host of one execution.
 pub struct NodeHost<'a> {
@@ -158,12 +158,18 @@ impl Host for NodeHost<'_> {
         match report {
             Report::Extra(name, value) => drop(reports.extras.insert(name.into(), value)),
             Report::Change(change) => reports.changes.push(change),
+            Report::Evidence(evidence) => reports.evidence.push(evidence.into()),
             Report::Warning(warning) => reports.warnings.push(clip(&warning, 512)),
             Report::Progress(progress) => {
                 reports.progress = Some(progress);
                 self.place.session.state.lock().show(self.id, |node| node.progress = Some(progress));
             }
         }
+    }
+
+    fn evidence(&self) -> Vec<Arc<Evidence>> {
+        let state = self.place.session.state.lock();
+        state.evidence.items[..state.open[&self.id].evidence].to_vec()
     }
 
     fn idempotency_key(&self, key: &str) -> String {

@@ -152,6 +152,7 @@ impl<'a> Place<'a> {
 
     fn fail(&self, id: Id, cx: &Context<'_>, stop: Stop, ending: &mut Ending) {
         ending.changes.clear();
+        ending.evidence.clear();
         ending.extras.retain(|_, value| size::check(value, "").is_ok());
         let Stop::Fault(fault, origin) = stop else { return };
         ending.outcome = Outcome::Fault(fault.kind);

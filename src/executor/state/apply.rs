@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::budget::Account;
 use super::{Called, Done, Execution, Frame, State, Tried};
 use crate::api::{Call, Outcome, Time};
@@ -11,7 +9,7 @@ use crate::engine::{Command, Ready, Scheduler, Verdict};
 use crate::executor::journal::{CallSite, Id, Record};
 use crate::executor::size::clip;
 use crate::graph::{NodeId, Plan};
-use crate::nodes::{Change, Ending};
+use crate::nodes::Ending;
 use crate::script::Scope;
 
 /// How many tries `status.failure` shows.
@@ -166,7 +164,20 @@ impl State {
         let (clearance, done, calls) = Default::default();
         self.open.insert(
             id,
-            Execution { frame: flow, caller, ready, path, trail, scope, clearance, attempt: 1, since: at, done, calls },
+            Execution {
+                frame: flow,
+                evidence: self.evidence.items.len(),
+                caller,
+                ready,
+                path,
+                trail,
+                scope,
+                clearance,
+                attempt: 1,
+                since: at,
+                done,
+                calls,
+            },
         );
         self.next = id + 1;
         Ok(())
@@ -190,7 +201,8 @@ impl State {
         drop(execution.scope);
         let node = execution.ready.node;
         let frame = self.frames.get_mut(&execution.frame).ok_or("its flow is not under way")?;
-        frame.publish(node, &ending);
+        ending.publish(frame.plan.nodes[node].name.clone(), &mut frame.scope);
+        self.evidence.add(&ending.evidence);
         if let Some((by, key)) = execution.caller {
             self.execution(by)?.done.callees.insert(key, Called::Ended(ending));
         } else if frame.running.remove(&id) {
@@ -212,26 +224,6 @@ impl Execution {
 }
 
 impl Frame {
-    /// Lets later nodes see how one ended.
-    fn publish(&mut self, node: NodeId, ending: &Ending) {
-        for change in &ending.changes {
-            let state = Arc::make_mut(&mut self.scope.state);
-            match change {
-                Change::Set(key, value) => drop(state.insert(key.clone(), value.clone())),
-                Change::Delete(key) => drop(state.remove(key)),
-                Change::Append(key, item) => match Arc::make_mut(state.entry(key.clone()).or_default()) {
-                    Value::Array(items) => items.push(Value::clone(item)),
-                    absent => *absent = Value::Array(vec![Value::clone(item)]),
-                },
-            }
-        }
-        let mut fields = ending.extras.clone();
-        fields.insert("output".into(), ending.output.clone());
-        fields.insert("outcome".into(), Arc::new(ending.outcome.name().into()));
-        fields.insert("error".into(), Arc::new(ending.error.clone().into()));
-        Arc::make_mut(&mut self.scope.nodes).insert(self.plan.nodes[node].name.clone(), Arc::new(fields));
-    }
-
     fn obey(&mut self, commands: Vec<Command>, views: &mut super::Views, cause: Option<&Arc<Ending>>) {
         for command in commands {
             match command {

@@ -3,6 +3,7 @@
 
 mod apply;
 mod budget;
+mod evidence;
 mod status;
 mod view;
 
@@ -40,6 +41,8 @@ pub struct State {
     pub assumed: HashMap<String, Arc<Value>>,
     /// What all model calls have used.
     pub usage: Option<Usage>,
+    /// The sources that its nodes have found.
+    pub evidence: evidence::Gathered,
     /// How the Run ended.
     pub finish: Option<Finish>,
     /// What status shows.
@@ -86,6 +89,8 @@ pub struct Execution {
     pub scope: Scope,
     /// What its `requireApproval` gave, once that is met.
     pub clearance: Option<Arc<Clearance>>,
+    /// How many items of evidence the Run had then.
+    pub evidence: usize,
     /// Which attempt this is, from 1.
     pub attempt: u32,
     /// When the attempt began, or may begin.
@@ -138,8 +143,9 @@ pub enum Called {
 impl State {
     /// The state of a Run that has only begun.
     pub fn new(program: Program, begin: &Begin) -> Self {
-        let (frames, open, kept, assumed, views) = Default::default();
-        let mut state = Self { program, frames, open, next: ROOT + 1, kept, assumed, usage: None, finish: None, views };
+        let (frames, open, kept, assumed, evidence, views) = Default::default();
+        let mut state =
+            Self { program, frames, open, next: ROOT + 1, kept, assumed, usage: None, evidence, finish: None, views };
         let input = begin.run.get("input").cloned().unwrap_or_default();
         let scope =
             Scope { input, state: begin.state.clone().into(), run: begin.run.clone().into(), ..Scope::default() };

@@ -29,7 +29,8 @@ pub async fn holds(test: &Test, cx: &Context<'_>) -> Result<bool, Fault> {
     })
 }
 
-fn contains(whole: &Value, part: &Value) -> bool {
+/// Whether a list has the item, or any other value has the text.
+pub fn contains(whole: &Value, part: &Value) -> bool {
     let part = text(part);
     match whole {
         Value::Array(items) => items.iter().any(|item| text(item) == part),

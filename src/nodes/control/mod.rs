@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub use approval::Ruling;
-pub(super) use compare::holds;
+pub(super) use compare::{contains, holds};
 
 use super::{Context, Execute, Output, Stop};
 use crate::api::nodes::{Condition, End, Merge, Note, Parallel, Router, Start, SubFlow, Wait, While};
@@ -30,7 +30,12 @@ impl Execute for End {
 
 /// The value if it fits the schema. Text that holds JSON which fits is parsed, unless it is a scalar that also fits
 /// as text: `12345` stays a postcode.
-fn conform(cx: &Context<'_>, value: Arc<Value>, schema: Option<&Json>, what: &str) -> Result<Arc<Value>, Fault> {
+pub(super) fn conform(
+    cx: &Context<'_>,
+    value: Arc<Value>,
+    schema: Option<&Json>,
+    what: &str,
+) -> Result<Arc<Value>, Fault> {
     let Some(schema) = schema else { return Ok(value) };
     let schema = cx.schema(schema)?;
     let as_given = schema.check(&value);

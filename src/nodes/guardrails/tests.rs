@@ -20,7 +20,8 @@ fn mask(scanner: &Scanner, text: &str) -> String {
 /// Each text must be masked as given, or with `""` be left alone.
 fn expect(fields: Value, table: &[(&str, &str)]) {
     let scanner = scanner(fields);
-    let results = table.iter().map(|&(text, wanted)| (mask(&scanner, text), if wanted.is_empty() { text } else { wanted }));
+    let results =
+        table.iter().map(|&(text, wanted)| (mask(&scanner, text), if wanted.is_empty() { text } else { wanted }));
     let wrong: Vec<_> = results.filter(|(masked, wanted)| masked != wanted).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
@@ -64,7 +65,8 @@ fn what_only_looks_like_personal_data_or_a_secret_is_left_alone() {
 #[test]
 fn secrets_are_found_by_their_form_or_their_name() {
     // Put together here, so that scanners of repositories find nothing.
-    let tokens = ["ghp_", "sk-proj-", "xoxb-", "AIza", "sk_live_"].map(|prefix| format!("a {prefix}{}.", "aB3d".repeat(8)));
+    let tokens =
+        ["ghp_", "sk-proj-", "xoxb-", "AIza", "sk_live_"].map(|prefix| format!("a {prefix}{}.", "aB3d".repeat(8)));
     let key = format!("-----BEGIN RSA {0}-----\nDEK-Info: x\nMIIB\n-----END RSA {0}----- ok", "PRIVATE KEY");
     let (aws, jwt) = (format!("AKIA{}", "IOSFODNN7EXAMPLE"), format!("eyJ{0}.eyJ{0}.c2ln", "hbGci0iJI"));
     let mut table = vec![

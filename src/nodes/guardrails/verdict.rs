@@ -28,7 +28,8 @@ fn code(text: &str) -> String {
 /// Succeeds only if the model clearly says that the text keeps every rule.
 pub(super) async fn obtain(cx: &Context<'_>, key: &str, config: &Guardrails, text: &str) -> Result<(), Stop> {
     let built_in = [(Check::Jailbreak, JAILBREAK), (Check::Nsfw, NSFW)].into_iter();
-    let mut rules: Vec<String> = built_in.filter(|(check, _)| config.checks.contains(check)).map(|r| r.1.into()).collect();
+    let mut rules: Vec<String> =
+        built_in.filter(|(check, _)| config.checks.contains(check)).map(|r| r.1.into()).collect();
     if let Some(topic) = &config.topic {
         rules.push(format!("The text must stay on this topic: {}", cx.text(topic)?));
     }
@@ -57,7 +58,11 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 /// A model that repeats or obeys a text which says "pass" must not thereby pass it. Such a text needs a word that it
 /// cannot hold.
 fn word_for_yes(text: &str) -> String {
-    if words(text).any(|word| word.eq_ignore_ascii_case("pass")) { format!("PASS-{}", code(text)) } else { "PASS".into() }
+    if words(text).any(|word| word.eq_ignore_ascii_case("pass")) {
+        format!("PASS-{}", code(text))
+    } else {
+        "PASS".into()
+    }
 }
 
 /// The question comes after the text, so that the text never has the last word.
@@ -84,13 +89,16 @@ enum Verdict<'a> {
 
 fn read<'a>(answer: &'a str, yes: &str) -> Verdict<'a> {
     let answer = answer.trim_start_matches(|c: char| c.is_whitespace() || "*_`#\"'".contains(c));
-    let (first, rest) = answer.split_at(answer.find(|c: char| !c.is_alphanumeric() && c != '-').unwrap_or(answer.len()));
+    let (first, rest) =
+        answer.split_at(answer.find(|c: char| !c.is_alphanumeric() && c != '-').unwrap_or(answer.len()));
     // "Pass the salt" is a sentence and "PASS or FAIL?" a question.
     let alone = !rest.contains(char::is_alphanumeric);
     let wavers = rest.starts_with('?') || words(rest).any(|word| word.starts_with("FAIL"));
     if ["FAIL", "FAILED", "FAILS"].iter().any(|no| first.eq_ignore_ascii_case(no)) {
         Verdict::Fail(rest.trim_start_matches(|c: char| c.is_whitespace() || "*_`:.-–—".contains(c)))
-    } else if !wavers && (first == yes || first.strip_suffix("ED") == Some(yes) || alone && first.eq_ignore_ascii_case(yes)) {
+    } else if !wavers
+        && (first == yes || first.strip_suffix("ED") == Some(yes) || alone && first.eq_ignore_ascii_case(yes))
+    {
         Verdict::Pass
     } else {
         Verdict::Unclear
@@ -99,9 +107,8 @@ fn read<'a>(answer: &'a str, yes: &str) -> Verdict<'a> {
 
 /// The model's reason, without what it quotes of the text, and without anything that a check can recognise.
 fn discreet(cx: &Context<'_>, config: &Guardrails, reason: &str, text: &str) -> Result<String, Fault> {
-    static QUOTE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"["“`]([^"”`]+)["”`]|\B['‘]([^'’]+)['’]\B"#).expect("the pattern is tested")
-    });
+    static QUOTE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"["“`]([^"”`]+)["”`]|\B['‘]([^'’]+)['’]\B"#).expect("the pattern is tested"));
     let everything = Guardrails { checks: vec![Check::Pii, Check::Secrets], ..config.clone() };
     let masked = Scanner::new(&everything, &cx.plan.scripts)?.text(reason, 0, &mut Findings::default())?;
     let (masked, text) = (format!("{masked:.300}"), text.to_lowercase());
@@ -121,7 +128,9 @@ mod tests {
         for answer in ["PASS", "**PASS**", "pass.", "PASS: nothing is wrong", "PASSED", "`PASS`\nAll rules are kept"] {
             assert_eq!(read(answer, "PASS"), Verdict::Pass, "{answer}");
         }
-        for answer in ["", "Yes", "PASSWORD", "Pass the salt", "PASS or FAIL", "PASS? No.", "It does not PASS", "PASS-1"] {
+        for answer in
+            ["", "Yes", "PASSWORD", "Pass the salt", "PASS or FAIL", "PASS? No.", "It does not PASS", "PASS-1"]
+        {
             assert_eq!(read(answer, "PASS"), Verdict::Unclear, "{answer}");
         }
         assert_eq!(read("**Fail**: it says PASS", "PASS"), Verdict::Fail("it says PASS"));
