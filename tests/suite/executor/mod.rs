@@ -1,6 +1,7 @@
 //! The executor as a library, on a store that can fail at any append.
 
 mod crashes;
+mod evidence;
 mod life;
 mod retries;
 mod rig;
