@@ -43,6 +43,10 @@ enum Command {
     Output(runs::commands::Output),
     /// Print what has happened in a Run
     Logs(runs::commands::Logs),
+    /// Approve what a Run asks
+    Approve(runs::decide::Decide),
+    /// Reject what a Run asks
+    Reject(runs::decide::Decide),
     /// Stop a Run
     Cancel(runs::commands::Cancel),
     /// Continue a Run that has ended as a new one, keeping its finished work
@@ -98,6 +102,8 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Get(command) => return command.run().await,
         Command::Output(command) => return command.run().await,
         Command::Logs(command) => return command.run().await,
+        Command::Approve(command) => return command.run(crate::api::Verdict::Approved).await,
+        Command::Reject(command) => return command.run(crate::api::Verdict::Rejected).await,
         Command::Cancel(command) => return command.run().await,
         Command::Retry(command) => return command.run().await,
         Command::Lint(command) => return command.run().await,

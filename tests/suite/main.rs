@@ -13,4 +13,5 @@ mod install;
 mod layout;
 
 mod store;
+mod trust;
 mod worker;

@@ -3,6 +3,7 @@
 mod crd;
 mod editor;
 mod reference;
+mod secrets;
 
 use std::fs;
 use std::path::Path;
@@ -13,12 +14,13 @@ use serde_json::Value;
 pub use editor::editor_schema;
 
 /// The folders that hold nothing but generated files.
-const FOLDERS: [&str; 3] = ["crds", "charts/weir/files/crds", "docs/reference"];
+const FOLDERS: [&str; 4] = ["crds", "charts/weir/files/crds", "charts/weir/files/policies", "docs/reference"];
 
 /// Each file's path from the repository's root, and its text.
 fn files() -> anyhow::Result<Vec<(String, String)>> {
-    let [crds, chart, docs] = FOLDERS;
+    let [crds, chart, policies, docs] = FOLDERS;
     let mut files = vec![
+        (format!("{policies}/secrets.yaml"), secrets::expressions()),
         (format!("{docs}/nodes.md"), reference::nodes()),
         (format!("{docs}/resources.md"), reference::resources()),
         (format!("{docs}/schema.json"), editor_schema()),

@@ -1,6 +1,7 @@
 //! `weir run`: Runs in this process.
 
 mod batch;
+mod prompt;
 mod session;
 pub mod store;
 

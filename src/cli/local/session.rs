@@ -9,11 +9,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::prompt::Prompt;
 use crate::api::{Kind, Run, RunPhase, RunStatus};
 use crate::cli::exit::{Exit, refusal};
 use crate::cli::manifest::Files;
 use crate::cli::progress::Progress;
 use crate::cli::report::Report;
+use crate::cli::runs::Runs;
 use crate::cli::terminal;
 use crate::executor::local::{Error, Local};
 use crate::executor::{self, Plans, Unresolved};
@@ -23,6 +25,7 @@ use crate::store::Sql;
 pub struct Session {
     local: Local,
     files: Arc<Files>,
+    runs: Runs,
     draining: CancellationToken,
 }
 
@@ -30,16 +33,28 @@ impl Session {
     pub fn new(files: Files, sql: Sql) -> anyhow::Result<Arc<Self>> {
         let program = std::env::current_exe().context("cannot find this program, which is also its own worker")?;
         let files = Arc::new(files);
-        Ok(Arc::new(Self { local: Local::new(program, files.clone(), sql), files, draining: CancellationToken::new() }))
+        let local = Local::new(program, files.clone(), sql.clone());
+        Ok(Arc::new(Self { local, files, runs: Runs::Store(sql), draining: CancellationToken::new() }))
     }
 
     /// Runs one Run with its progress shown, and prints its result.
     pub async fn follow(self: &Arc<Self>, run: Run, report: &Report) -> anyhow::Result<Exit> {
         let name = run.name_any();
-        let progress = Progress::new(&name, report.quiet);
-        let _signals = self.drain_on_signal(progress.bar(), &name)?;
-        let mut run = self.run(run, &|status| progress.update(status)).await?;
-        progress.finish(run.status.get_or_insert_default());
+        let mut prompt = Prompt::on_terminal();
+        let run = loop {
+            let progress = Progress::new(&name, report.quiet);
+            let _signals = self.drain_on_signal(progress.bar(), &name)?;
+            let mut left = self.run(run.clone(), &|status| progress.update(status)).await?;
+            progress.finish(left.status.get_or_insert_default());
+            let Some(prompt) = prompt.as_mut().filter(|_| left.phase() == RunPhase::Waiting) else { break left };
+            if !self.draining.run_until_cancelled(prompt.attend(&self.runs, &left)).await.unwrap_or(Ok(false))? {
+                break left;
+            }
+        };
+        if run.phase() == RunPhase::Waiting {
+            let program = terminal::program();
+            terminal::say(&format!("Decide with `{program} approve {name}` or `reject`, and --local or this --store."));
+        }
         if !run.phase().is_final() {
             terminal::say(&Self::resuming(&name));
         }

@@ -56,7 +56,9 @@ impl Checker {
                     }
                 }
             }
-            (Value::Object(fields), ..) if schema.x_kubernetes_preserve_unknown_fields != Some(true) => {
+            (Value::Object(fields), ..)
+                if schema.x_kubernetes_preserve_unknown_fields != Some(true) || schema.properties.is_some() =>
+            {
                 self.object(path, fields, schema);
             }
             (value, ..) => self.nulls(path, value, false),
@@ -133,6 +135,7 @@ impl Checker {
             (Some("duration"), _) => {
                 (Duration::deserialize(value).map_err(|error| error.to_string()).map(|_| true)?, "")
             }
+            (Some("boolean or object"), _) => (value.is_boolean() || value.is_object(), "`true`, `false` or a map"),
             (_, Some("object")) => (value.is_object(), "a map"),
             (_, Some("array")) => (value.is_array(), "a list"),
             (_, Some("string")) => (value.is_string(), "text"),
@@ -201,7 +204,7 @@ fn blank(schema: &Schema) -> Value {
     match (schema.title.as_deref(), schema.type_.as_deref()) {
         (Some("duration"), _) => "1s".into(),
         (Some("amount"), _) | (_, Some("integer" | "number")) => (schema.minimum.unwrap_or(0.0) as i64).into(),
-        (_, Some("boolean")) => false.into(),
+        (Some("boolean or object"), _) | (_, Some("boolean")) => false.into(),
         (_, Some("array")) => Value::Array(vec![]),
         (_, Some("object")) => {
             let field = |name: &String| Some((name.clone(), blank(schema.properties.as_ref()?.get(name)?)));

@@ -2,6 +2,7 @@
 
 mod cluster;
 pub mod commands;
+pub mod decide;
 mod journal;
 pub mod retry;
 pub mod submit;

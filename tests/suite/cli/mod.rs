@@ -2,6 +2,7 @@
 
 mod batch;
 mod cluster;
+mod decide;
 mod manifests;
 mod run;
 mod stored;

@@ -30,6 +30,452 @@ spec:
           spec:
             description: The service. Set exactly one field.
             properties:
+              a2a:
+                description: An A2A agent.
+                nullable: true
+                properties:
+                  basicAuth:
+                    description: HTTP basic authentication.
+                    nullable: true
+                    properties:
+                      passwordFrom:
+                        description: >-
+                          The password. Defaults to an empty one, for services that take their key as the
+                          user's name.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      username:
+                        description: The user's name.
+                        x-kubernetes-preserve-unknown-fields: true
+                      usernameFrom:
+                        description: The user's name, from a Secret.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                    type: object
+                  bearerTokenFrom:
+                    description: "A token that is sent as `Authorization: Bearer TOKEN`."
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  headers:
+                    description: >-
+                      Headers that are sent with every request. They win over a node's headers of the
+                      same name.
+                    items:
+                      description: A header or a parameter.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value, if that is not secret.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueFrom:
+                          description: Its value, from a Secret.
+                          nullable: true
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                  idleTimeout:
+                    description: >-
+                      How long the service may send nothing, before or during its answer. Defaults to
+                      5m.
+                    nullable: true
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                  oauth2:
+                    description: >-
+                      OAuth 2.0 with the client credentials grant. A token is kept until it expires
+                      or is refused.
+                    nullable: true
+                    properties:
+                      clientId:
+                        description: The client's ID.
+                        x-kubernetes-preserve-unknown-fields: true
+                      clientIdFrom:
+                        description: The client's ID, from a Secret.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      clientSecretFrom:
+                        description: The client's secret.
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      credentialsIn:
+                        description: "Where the ID and secret go: in the `header`, as basic authentication (the default), or in the `body`."
+                        enum:
+                        - header
+                        - body
+                        type: string
+                      parameters:
+                        description: More parameters of the token request, such as `audience`.
+                        items:
+                          description: A header or a parameter.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value, if that is not secret.
+                              x-kubernetes-preserve-unknown-fields: true
+                            valueFrom:
+                              description: Its value, from a Secret.
+                              nullable: true
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the same namespace.
+                                  properties:
+                                    key:
+                                      description: The key that holds the value.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        type: array
+                      scopes:
+                        description: The scopes to ask for.
+                        items:
+                          type: string
+                        maxItems: 64
+                        type: array
+                      tokenUrl:
+                        description: >-
+                          Where tokens are issued. It is reached with the same `tls` and `proxy` as the
+                          service.
+                        type: string
+                    required:
+                    - clientSecretFrom
+                    - tokenUrl
+                    type: object
+                  protocol:
+                    description: "`jsonrpc-1.0`, `rest-1.0` or `jsonrpc-0.3`. With it no card is read, and `url` is the endpoint itself."
+                    enum:
+                    - jsonrpc-1.0
+                    - rest-1.0
+                    - jsonrpc-0.3
+                    - null
+                    nullable: true
+                    type: string
+                  proxy:
+                    description: The proxy that requests go through. `HTTPS_PROXY` and the like are never read.
+                    nullable: true
+                    properties:
+                      url:
+                        description: Its URL, such as `http://proxy:3128`.
+                        nullable: true
+                        type: string
+                      urlFrom:
+                        description: "Its URL, from a Secret, which may hold credentials: `http://USER:PASSWORD@proxy:3128`."
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                    type: object
+                  query:
+                    description: >-
+                      Query parameters that are sent with every request. They win over a node's
+                      parameters of the same name.
+                    items:
+                      description: A header or a parameter.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value, if that is not secret.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueFrom:
+                          description: Its value, from a Secret.
+                          nullable: true
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                  tls:
+                    description: A private certificate authority, and a client certificate.
+                    nullable: true
+                    properties:
+                      ca:
+                        description: Certificate authorities that are trusted besides the system's.
+                        nullable: true
+                        type: string
+                      caFrom:
+                        description: The same, from a Secret.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      certFrom:
+                        description: The client's certificate chain, for mutual TLS.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      keyFrom:
+                        description: The private key of `certFrom`.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                    type: object
+                  url:
+                    description: The base URL. A path or a redirect that leaves it is denied.
+                    nullable: true
+                    type: string
+                  urlFrom:
+                    description: The base URL, from a Secret, for a webhook whose URL is its credential.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                type: object
               http:
                 description: An HTTP API.
                 nullable: true
@@ -438,6 +884,467 @@ spec:
                         - secretKeyRef
                         type: object
                     type: object
+                  url:
+                    description: The base URL. A path or a redirect that leaves it is denied.
+                    nullable: true
+                    type: string
+                  urlFrom:
+                    description: The base URL, from a Secret, for a webhook whose URL is its credential.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                type: object
+              mcp:
+                description: An MCP server.
+                nullable: true
+                properties:
+                  allow:
+                    description: >-
+                      The only tools that flows may see and call; calling another is `denied`.
+                      Without it, all of them.
+                    items:
+                      type: string
+                    maxItems: 1000
+                    nullable: true
+                    type: array
+                  basicAuth:
+                    description: HTTP basic authentication.
+                    nullable: true
+                    properties:
+                      passwordFrom:
+                        description: >-
+                          The password. Defaults to an empty one, for services that take their key as the
+                          user's name.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      username:
+                        description: The user's name.
+                        x-kubernetes-preserve-unknown-fields: true
+                      usernameFrom:
+                        description: The user's name, from a Secret.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                    type: object
+                  bearerTokenFrom:
+                    description: "A token that is sent as `Authorization: Bearer TOKEN`."
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  headers:
+                    description: >-
+                      Headers that are sent with every request. They win over a node's headers of the
+                      same name.
+                    items:
+                      description: A header or a parameter.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value, if that is not secret.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueFrom:
+                          description: Its value, from a Secret.
+                          nullable: true
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                  idleTimeout:
+                    description: >-
+                      How long the service may send nothing, before or during its answer. Defaults to
+                      5m.
+                    nullable: true
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                  oauth2:
+                    description: >-
+                      OAuth 2.0 with the client credentials grant. A token is kept until it expires
+                      or is refused.
+                    nullable: true
+                    properties:
+                      clientId:
+                        description: The client's ID.
+                        x-kubernetes-preserve-unknown-fields: true
+                      clientIdFrom:
+                        description: The client's ID, from a Secret.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      clientSecretFrom:
+                        description: The client's secret.
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      credentialsIn:
+                        description: "Where the ID and secret go: in the `header`, as basic authentication (the default), or in the `body`."
+                        enum:
+                        - header
+                        - body
+                        type: string
+                      parameters:
+                        description: More parameters of the token request, such as `audience`.
+                        items:
+                          description: A header or a parameter.
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            value:
+                              description: Its value, if that is not secret.
+                              x-kubernetes-preserve-unknown-fields: true
+                            valueFrom:
+                              description: Its value, from a Secret.
+                              nullable: true
+                              properties:
+                                secretKeyRef:
+                                  description: A key of a Secret in the same namespace.
+                                  properties:
+                                    key:
+                                      description: The key that holds the value.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                    name:
+                                      description: The Secret's name.
+                                      maxLength: 253
+                                      minLength: 1
+                                      type: string
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              required:
+                              - secretKeyRef
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        maxItems: 32
+                        type: array
+                      scopes:
+                        description: The scopes to ask for.
+                        items:
+                          type: string
+                        maxItems: 64
+                        type: array
+                      tokenUrl:
+                        description: >-
+                          Where tokens are issued. It is reached with the same `tls` and `proxy` as the
+                          service.
+                        type: string
+                    required:
+                    - clientSecretFrom
+                    - tokenUrl
+                    type: object
+                  proxy:
+                    description: The proxy that requests go through. `HTTPS_PROXY` and the like are never read.
+                    nullable: true
+                    properties:
+                      url:
+                        description: Its URL, such as `http://proxy:3128`.
+                        nullable: true
+                        type: string
+                      urlFrom:
+                        description: "Its URL, from a Secret, which may hold credentials: `http://USER:PASSWORD@proxy:3128`."
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                    type: object
+                  query:
+                    description: >-
+                      Query parameters that are sent with every request. They win over a node's
+                      parameters of the same name.
+                    items:
+                      description: A header or a parameter.
+                      properties:
+                        name:
+                          description: Its name.
+                          type: string
+                        value:
+                          description: Its value, if that is not secret.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueFrom:
+                          description: Its value, from a Secret.
+                          nullable: true
+                          properties:
+                            secretKeyRef:
+                              description: A key of a Secret in the same namespace.
+                              properties:
+                                key:
+                                  description: The key that holds the value.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: The Secret's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secretKeyRef
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                  timeout:
+                    description: >-
+                      How long listing the tools, or one call, may take. Defaults to 45s. An `mcp`
+                      node's own `timeout` replaces it.
+                    nullable: true
+                    pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                    type: string
+                  tls:
+                    description: A private certificate authority, and a client certificate.
+                    nullable: true
+                    properties:
+                      ca:
+                        description: Certificate authorities that are trusted besides the system's.
+                        nullable: true
+                        type: string
+                      caFrom:
+                        description: The same, from a Secret.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      certFrom:
+                        description: The client's certificate chain, for mutual TLS.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                      keyFrom:
+                        description: The private key of `certFrom`.
+                        nullable: true
+                        properties:
+                          secretKeyRef:
+                            description: A key of a Secret in the same namespace.
+                            properties:
+                              key:
+                                description: The key that holds the value.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                description: The Secret's name.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secretKeyRef
+                        type: object
+                    type: object
+                  transport:
+                    description: "`http` (Streamable HTTP) or the older `sse`. By default they are tried in that order."
+                    enum:
+                    - http
+                    - sse
+                    - null
+                    nullable: true
+                    type: string
                   url:
                     description: The base URL. A path or a redirect that leaves it is denied.
                     nullable: true

@@ -119,6 +119,38 @@ spec:
                     items:
                       description: One step.
                       properties:
+                        a2a:
+                          description: "Sends a message to a remote A2A agent, waits for its task, and gives its answer. Extras: `taskId` and `contextId`."
+                          nullable: true
+                          properties:
+                            connection:
+                              description: An `a2a` Connection.
+                              type: string
+                            contextId:
+                              description: >-
+                                The agent's conversation to continue, such as an earlier node's `contextId`. A
+                                template.
+                              x-kubernetes-preserve-unknown-fields: true
+                            data:
+                              description: Structured data to send beside the text. Any JSON, in which text is a template.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            message:
+                              description: The message's text. A template; defaults to the input.
+                              x-kubernetes-preserve-unknown-fields: true
+                            pollInterval:
+                              description: >-
+                                The pause between two looks at an unfinished task, at least 1s. By default it
+                                grows from 10ms to 1m.
+                              nullable: true
+                              pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                              type: string
+                            taskId:
+                              description: "The task whose question this message answers: an earlier node's `taskId`. A template."
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - connection
+                          type: object
                         approval:
                           description: "Asks a person about its input, in an Approval. Ends in `approved` and passes the input on with any edits, or in the fault `rejected` or `changes_requested`. Extras: `note` and `decidedBy`."
                           nullable: true
@@ -440,6 +472,26 @@ spec:
                               format: double
                               nullable: true
                               type: number
+                          type: object
+                        mcp:
+                          description: "Calls one tool of an MCP server, and gives its structured result or else its text. Extra: `text`."
+                          nullable: true
+                          properties:
+                            arguments:
+                              description: >-
+                                An object in which text is a template, or JSON text that holds one. Defaults to
+                                the input. They are checked against the tool's schema before it is called.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            connection:
+                              description: An `mcp` Connection.
+                              type: string
+                            tool:
+                              description: The tool's name. A template.
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - connection
+                          - tool
                           type: object
                         name:
                           description: "Unique in the Flow: up to 63 letters, digits, spaces, `_`, `-` and `.`."

@@ -1,0 +1,7 @@
+//! What the API server lets each kind of user do, seen by impersonating them.
+
+mod cluster {
+    mod approvals;
+    mod authors;
+    mod team;
+}
