@@ -1177,6 +1177,13 @@ spec:
                 description: The pool that runs it.
                 nullable: true
                 type: string
+              queuedAt:
+                description: >-
+                  When the controller first saw the Run. Queues are served in this order, and
+                  `timeout` counts from here.
+                format: date-time
+                nullable: true
+                type: string
               reason:
                 description: Why it is in that phase, as one PascalCase word.
                 type: string

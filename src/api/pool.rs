@@ -1,8 +1,10 @@
 //! ExecutorPool: the pods that run a namespace's Runs.
 
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Condition, Duration, Json};
 
@@ -69,7 +71,52 @@ impl ExecutorPoolSpec {
     /// Every mistake that the schema cannot catch, each starting with its field.
     pub fn problems(&self) -> Vec<String> {
         let (least, most) = (self.min_replicas, self.max_replicas);
-        (least > most).then(|| format!("minReplicas: {least} is more than maxReplicas, {most}")).into_iter().collect()
+        let bounds = (least > most).then(|| format!("minReplicas: {least} is more than maxReplicas, {most}"));
+        bounds.into_iter().chain(self.template().err().into_iter().flatten()).collect()
+    }
+
+    /// The `podTemplate`, or all that is wrong with it. The schema cannot hold a pod's, so nothing else checks it.
+    pub fn template(&self) -> Result<PodTemplateSpec, Vec<String>> {
+        let Some(written) = self.pod_template.as_deref().filter(|written| !written.is_null()) else {
+            return Ok(PodTemplateSpec::default());
+        };
+        let template: PodTemplateSpec = serde_path_to_error::deserialize(written).map_err(|error| {
+            let field = format!("podTemplate.{}", error.path());
+            vec![format!("{}: {}", field.trim_end_matches('.'), error.inner())]
+        })?;
+        let mut problems = Vec::new();
+        unknown_fields("podTemplate", written, &serde_json::json!(template), &mut problems);
+        let fixed = ["serviceAccountName", "serviceAccount", "automountServiceAccountToken", "restartPolicy"];
+        let overridden = fixed.iter().filter(|field| !written["spec"][field].is_null());
+        problems.extend(overridden.map(|field| format!("podTemplate.spec.{field}: only Weir sets this")));
+        let containers = template.spec.iter().flat_map(|spec| spec.containers.iter().enumerate());
+        let strays = containers.filter(|(_, container)| container.name != EXECUTOR && container.image.is_none());
+        problems.extend(strays.map(|(index, _)| {
+            format!("podTemplate.spec.containers[{index}]: a container needs an `image`, or the name `{EXECUTOR}`")
+        }));
+        if problems.is_empty() { Ok(template) } else { Err(problems) }
+    }
+}
+
+/// The name of the executor's container in a pool's pods.
+pub const EXECUTOR: &str = "executor";
+
+/// Reports each field that was `written` but not `understood`.
+fn unknown_fields(path: &str, written: &Value, understood: &Value, problems: &mut Vec<String>) {
+    match written {
+        Value::Null => {}
+        _ if understood.is_null() => problems.push(format!("{path}: unknown field")),
+        Value::Object(fields) => {
+            for (name, field) in fields {
+                unknown_fields(&format!("{path}.{name}"), field, &understood[name], problems);
+            }
+        }
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                unknown_fields(&format!("{path}[{index}]"), item, &understood[index], problems);
+            }
+        }
+        _ => {}
     }
 }
 
@@ -109,4 +156,34 @@ pub struct ExecutorPoolStatus {
     /// `Ready` is false while pods cannot be created or started, and says why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn problems(template: Value) -> Vec<String> {
+        ExecutorPoolSpec { pod_template: Some(template.into()), ..Default::default() }.problems()
+    }
+
+    #[test]
+    fn a_pod_template_may_say_as_little_as_it_likes() {
+        let executor = json!({"name": "executor", "resources": {"limits": {"cpu": 0.5, "memory": "2Gi"}}});
+        assert_eq!(problems(json!({"spec": {"containers": [executor]}})), [""; 0]);
+        assert_eq!(problems(json!({"spec": {"nodeSelector": {"disk": "ssd"}, "tolerations": []}})), [""; 0]);
+    }
+
+    #[test]
+    fn every_mistake_in_a_pod_template_is_named() {
+        let spec = json!({"containers": [{"name": "main", "resource": {}}], "serviceAccountName": "admin"});
+        let expected = [
+            "podTemplate.spec.containers[0].resource: unknown field",
+            "podTemplate.spec.serviceAccountName: only Weir sets this",
+            "podTemplate.spec.containers[0]: a container needs an `image`, or the name `executor`",
+        ];
+        assert_eq!(problems(json!({"spec": spec})), expected);
+        assert!(problems(json!({"spec": {"containers": 1}}))[0].starts_with("podTemplate.spec.containers: invalid"));
+    }
 }

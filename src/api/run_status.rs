@@ -38,6 +38,9 @@ pub struct RunStatus {
     /// How many nodes and edges were left out to keep the status small. `weir get` shows them all.
     #[serde(skip_serializing_if = "is_default")]
     pub omitted: u32,
+    /// When the controller first saw the Run. Queues are served in this order, and `timeout` counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_at: Option<Time>,
     /// When the Run was first bound to an executor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Time>,
