@@ -25,6 +25,10 @@ crds:
   # Whether this release owns the CRDs. Only one in a cluster can. Uninstalling leaves them, and so users' objects.
   install: true
 
+webhook:
+  # Whether `kubectl apply` refuses a broken Flow, Run, Model, Connection or pool. Without it, only status says so.
+  enabled: true
+
 rbac:
   # Whether Kubernetes' view, edit and admin roles cover Weir's kinds.
   aggregate: true

@@ -28,6 +28,17 @@ metadata:
     app.kubernetes.io/instance: "weir"
     app.kubernetes.io/version: "0.1.0"
 ---
+# The controller fills it in. It is made here so that the controller needs no right to create Secrets.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: weir-webhook
+  namespace: "weir-system"
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+---
 # What the controller does in the namespaces that it serves. It may neither `escalate` nor `bind`, so this also has
 # to hold everything that it grants to executors.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -44,14 +55,6 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [weir.dev]
     resources: [flows/status, runs/status, models/status, connections/status, executorpools/status]
-    verbs: [get, update, patch]
-  # Child Runs, expired Runs, and the default pool.
-  - apiGroups: [weir.dev]
-    resources: [runs, executorpools]
-    verbs: [create, patch, delete]
-  # Some clusters ask for this before an owned object may hold up its owner's deletion.
-  - apiGroups: [weir.dev]
-    resources: [runs/finalizers, executorpools/finalizers]
     verbs: [update]
   # Never update or patch: neither the controller nor an executor can decide an Approval.
   - apiGroups: [weir.dev]
@@ -60,21 +63,30 @@ rules:
   - apiGroups: [weir.dev]
     resources: [approvals/status]
     verbs: [update]
+  # Child Runs and expired Runs.
+  - apiGroups: [weir.dev]
+    resources: [runs]
+    verbs: [create, patch, delete]
   - apiGroups: [weir.dev]
     resources: [journals]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [""]
-    resources: [pods, serviceaccounts]
-    verbs: [get, list, watch, create, patch, delete]
+    resources: [pods]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [weir-executor]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
-    verbs: [get, list, watch, create, patch, delete]
+    resourceNames: [weir-executor]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, update]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   # Never list or watch: a Secret is only read when a Model or Connection names it.
   - apiGroups: [""]
     resources: [secrets]
@@ -134,6 +146,20 @@ rules:
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: weir-webhook
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [weir-webhook]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: weir-controller
@@ -142,6 +168,18 @@ metadata:
     app.kubernetes.io/instance: "weir"
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: weir-controller}
+subjects:
+  - {kind: ServiceAccount, name: weir-controller, namespace: "weir-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: weir-webhook
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: weir-webhook}
 subjects:
   - {kind: ServiceAccount, name: weir-controller, namespace: "weir-system"}
 ---
@@ -161,7 +199,11 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [weir-leader]
-    verbs: [get, list, watch, update, patch]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [weir-webhook]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -192,6 +234,23 @@ spec:
     app.kubernetes.io/component: controller
   ports:
     - {name: metrics, port: 8080, targetPort: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: weir-webhook
+  namespace: "weir-system"
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -231,6 +290,7 @@ spec:
             - controller
             - --listen=0.0.0.0:8080
             - --lease=weir-leader
+            - --webhook=weir-webhook
             - --executor-image=$(EXECUTOR_IMAGE)
             - --executor-pull-policy=IfNotPresent
           env:
@@ -244,6 +304,7 @@ spec:
               value: "info"
           ports:
             - {name: http, containerPort: 8080}
+            - {name: webhook, containerPort: 9443}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1
@@ -253,7 +314,7 @@ spec:
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-            periodSeconds: 5
+            periodSeconds: 2
             timeoutSeconds: 5
           resources:
             limits:
@@ -274,6 +335,36 @@ spec:
               app.kubernetes.io/name: weir
               app.kubernetes.io/instance: "weir"
               app.kubernetes.io/component: controller
+---
+# It fails open: while no controller answers, a broken object gets in, and its Ready condition says what is wrong.
+# The controller fills in the caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: weir-webhook
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: validate.weir.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: weir-webhook, namespace: "weir-system", path: /validate}
+    rules:
+      - apiGroups: [weir.dev]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [flows, runs, models, connections, executorpools]
+    matchConditions:
+      # Such a Run holds no graph to check, and the call would add to the latency of every one.
+      - name: not-a-run-of-a-named-flow
+        expression: >-
+          request.kind.kind != 'Run' || request.operation == 'CREATE' && !has(object.spec.parent)
+          && (has(object.spec.flow) || !has(object.spec.flowRef))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
-use crate::executor;
+use crate::{controller, executor};
 use exit::Exit;
 
 /// Runs AI agent workflows, on Kubernetes or on this machine.
@@ -59,6 +59,8 @@ enum Command {
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Run the operator
+    Controller(Box<controller::Args>),
     /// Run an executor; the controller starts these in pods
     Executor(executor::pod::Args),
     /// Write the generated files of Weir's own repository
@@ -78,7 +80,7 @@ pub fn main() -> ExitCode {
 }
 
 fn start(command: Command) -> anyhow::Result<Exit> {
-    log(matches!(command, Command::Executor(_)).then_some("info"));
+    log(matches!(command, Command::Controller(_) | Command::Executor(_)).then_some("info"));
     rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
     let runtime = tokio::runtime::Runtime::new()?;
     let exit = runtime.block_on(dispatch(command));
@@ -114,6 +116,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
             clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);
             terminal::print(&String::from_utf8_lossy(&script))?;
         }
+        Command::Controller(args) => controller::run(*args).await?,
         Command::Executor(args) => executor::pod::run(args).await?,
         Command::Generate { root } => generate::write(&root)?,
     }

@@ -10,14 +10,6 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [weir.dev]
     resources: [{{ replace "," "/status," $kinds }}/status]
-    verbs: [get, update, patch]
-  # Child Runs, expired Runs, and the default pool.
-  - apiGroups: [weir.dev]
-    resources: [runs, executorpools]
-    verbs: [create, patch, delete]
-  # Some clusters ask for this before an owned object may hold up its owner's deletion.
-  - apiGroups: [weir.dev]
-    resources: [runs/finalizers, executorpools/finalizers]
     verbs: [update]
   # Never update or patch: neither the controller nor an executor can decide an Approval.
   - apiGroups: [weir.dev]
@@ -26,21 +18,30 @@ rules:
   - apiGroups: [weir.dev]
     resources: [approvals/status]
     verbs: [update]
+  # Child Runs and expired Runs.
+  - apiGroups: [weir.dev]
+    resources: [runs]
+    verbs: [create, patch, delete]
   - apiGroups: [weir.dev]
     resources: [journals]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [""]
-    resources: [pods, serviceaccounts]
-    verbs: [get, list, watch, create, patch, delete]
+    resources: [pods]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [weir-executor]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
-    verbs: [get, list, watch, create, patch, delete]
+    resourceNames: [weir-executor]
+    verbs: [list, watch, create, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, update]
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   # Never list or watch: a Secret is only read when a Model or Connection names it.
   - apiGroups: [""]
     resources: [secrets]
@@ -63,7 +64,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ include "weir.name" . }}-leader]
-    verbs: [get, list, watch, update, patch]
+    verbs: [get, list, watch, update]
+  {{- if .Values.webhook.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ include "weir.name" . }}-webhook]
+    verbs: [get, update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -34,6 +34,9 @@ spec:
             - controller
             - --listen=0.0.0.0:8080
             - --lease={{ include "weir.name" . }}-leader
+            {{- if .Values.webhook.enabled }}
+            - --webhook={{ include "weir.name" . }}-webhook
+            {{- end }}
             - --executor-image=$(EXECUTOR_IMAGE)
             - --executor-pull-policy={{ .Values.image.pullPolicy }}
             {{- range .Values.image.pullSecrets }}
@@ -57,6 +60,7 @@ spec:
               value: {{ quote .Values.logLevel }}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: webhook, containerPort: 9443}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1
@@ -66,7 +70,7 @@ spec:
             timeoutSeconds: 5
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-            periodSeconds: 5
+            periodSeconds: 2
             timeoutSeconds: 5
           {{- with .Values.resources }}
           resources:

@@ -38,7 +38,8 @@ async fn the_crds_pass_through_helm_unchanged_and_outlive_the_release() {
 #[ignore = "needs helm"]
 async fn a_release_for_some_namespaces_is_granted_nothing_in_others() {
     let rendered = objects(template(&["namespaces={red,blue}"])).await;
-    assert!(of_kind(&rendered, "ClusterRoleBinding").is_empty());
+    let everywhere = of_kind(&rendered, "ClusterRoleBinding");
+    assert_eq!(everywhere.iter().map(|binding| &binding["roleRef"]["name"]).collect::<Vec<_>>(), ["weir-webhook"]);
     let bindings = of_kind(&rendered, "RoleBinding");
     let namespaces: Vec<_> = bindings.iter().map(|binding| &binding["metadata"]["namespace"]).collect();
     assert_eq!(namespaces, ["red", "blue", "weir-system"]);

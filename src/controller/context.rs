@@ -1,0 +1,99 @@
+//! What every reconciler is given.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::ObjectMeta;
+use kube::{Api, Client, Resource};
+use parking_lot::Mutex;
+
+use super::Settings;
+use super::metrics::Metrics;
+use super::scheduler::{Cause, clip};
+use super::watch::{Namespaced, Raw};
+use crate::api::{Time, names};
+use crate::clients::kubernetes::{explain, timed};
+use crate::executor::Plans;
+
+/// The longest note that an Event may have.
+const NOTE_BYTES: usize = 1024;
+
+pub struct Context {
+    pub client: Client,
+    pub settings: Arc<Settings>,
+    /// This replica's name.
+    pub identity: String,
+    pub plans: Plans,
+    pub metrics: Metrics,
+    namespaces: Vec<String>,
+    blind_at: Mutex<Time>,
+}
+
+impl Context {
+    pub fn new(client: Client, settings: Settings, mut namespaces: Vec<String>, identity: String) -> Self {
+        namespaces.sort();
+        namespaces.dedup();
+        let (plans, metrics, blind_at) = Default::default();
+        Self { client, settings: settings.into(), identity, plans, metrics, namespaces, blind_at }
+    }
+
+    /// The objects of one kind in one namespace.
+    pub fn api<K: Namespaced>(&self, namespace: &str) -> Api<Raw<K>> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// What has to be watched to see every object of one kind that is served.
+    pub fn scopes<K: Namespaced>(&self) -> Vec<Api<Raw<K>>> {
+        match &self.namespaces[..] {
+            [] => vec![Api::all(self.client.clone())],
+            listed => listed.iter().map(|namespace| self.api(namespace)).collect(),
+        }
+    }
+
+    /// Notes that, until now, what happened in the cluster may have gone unseen.
+    pub fn lose_sight(&self) {
+        *self.blind_at.lock() = Time::now();
+    }
+
+    /// When [`Self::lose_sight`] was last called.
+    pub fn blind_at(&self) -> Time {
+        *self.blind_at.lock()
+    }
+
+    /// Logs something about an object and records it as an Event, if it can.
+    ///
+    /// kube's `Recorder` would scan all recent Events for each new one, and fail for an object with a long name.
+    pub async fn tell<K: Resource<DynamicType = ()>>(&self, meta: &ObjectMeta, cause: &Cause, warning: bool) {
+        let (namespace, name) =
+            (meta.namespace.as_deref().unwrap_or("default"), meta.name.as_deref().unwrap_or_default());
+        tracing::info!(namespace, kind = &*K::kind(&()), name, reason = cause.reason, "{}", cause.message);
+        let event = Event {
+            metadata: ObjectMeta {
+                name: Some(names::child(name, &[&uuid::Uuid::new_v4().to_string()])),
+                ..Default::default()
+            },
+            regarding: Some(ObjectReference {
+                api_version: Some(K::api_version(&()).into()),
+                kind: Some(K::kind(&()).into()),
+                namespace: meta.namespace.clone(),
+                name: meta.name.clone(),
+                uid: meta.uid.clone(),
+                ..Default::default()
+            }),
+            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
+            action: Some("Reconcile".into()),
+            reason: Some(cause.reason.into()),
+            note: Some(clip(cause.message.clone(), NOTE_BYTES)),
+            event_time: Some(MicroTime(Time::now().0)),
+            reporting_controller: Some("weir.dev/controller".into()),
+            reporting_instance: Some(self.identity.clone()),
+            ..Default::default()
+        };
+        let events = Api::<Event>::namespaced(self.client.clone(), namespace);
+        if let Err(error) = timed(events.create(&Default::default(), &event)).await {
+            tracing::debug!(namespace, name, error = explain(&error), "cannot record an Event");
+        }
+    }
+}
