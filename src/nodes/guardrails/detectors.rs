@@ -2,6 +2,8 @@
 //!
 //! A regular expression finds candidates, and a function that sees only the candidate picks out what is real. So all
 //! the context that a detector needs is inside its expression, which is what lets a stream be masked exactly.
+//!
+//! To keep time linear, no part of an expression may run on, and then fail, over text in which another part matches.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
@@ -57,9 +59,8 @@ detectors! {
         r"\< (?: (?:AKIA|ASIA)[A-Z\d]{16}\b
             | (?: gh[pousr]_ | github_pat_ | glpat- | xox[abeprs]- | xapp- | sk- | [sr]k_(?:live|test)_ | whsec_ | AIza
                 | ya29\. | hf_ | npm_ | pypi- | gsk_ | dop_v1_ | shpat_ | hvs\. ) [[:word:]-]{16,}
-            | SG\.[[:word:]-]{16,}\.[[:word:]-]{16,}
-            | eyJ[[:word:]-]{8,}\.eyJ[[:word:]-]{8,}\.[[:word:]-]*
             | hooks\.slack\.com/services/[[:word:]/]{20,} )";
+    Secrets "SECRET" token r"\< (?: SG\.[[:word:]-]{16,} | eyJ[[:word:]-]{8,}\.eyJ[[:word:]-]{8,} ) \.[[:word:]-]*";
     // A key that was cut off is masked as far as it goes.
     Secrets "SECRET" whole r"-----BEGIN[A-Z\ ]*PRIVATE\ KEY[A-Z\ ]*----- (?:-?[^-])* (?:-----END[A-Z\ ]*-----)?";
     Secrets "SECRET" url_password r"://[^\s:/@]*:[^\s/]+@";
@@ -68,12 +69,13 @@ detectors! {
 }
 
 pub(super) static URLS: LazyLock<Regex> = LazyLock::new(|| {
-    let (host, path) = (r#"[^\s/?\#\\<>"`\[\]，、；！？）」]"#, r#"(?:[/?\#\\] [^\s<>"`\[\]，、；！？）」]*)?"#);
+    let (host, path) = (r#"[^\s/?\#<>\\"`\[\]，、；！？）」]"#, r#"(?:[/?\#\\] [^\s<>"`\[\]，、；！？）」]*)?"#);
     compile(&format!(
-        r"(?: \<[A-Za-z][A-Za-z\d+]{{0,30}}:[/\\]{{2,}} | (?-u:\B)// ) (?:[^\s/?\#]*@)? (?:\[[[:xdigit:]:.]+\])? {host}* {path}
+        r"(?: \<[A-Za-z][A-Za-z\d+]{{0,30}}:[/\\]{{2,}} | (?-u:\B)// ) (?:[^\s/?\#\\]*@)? (?:\[[[:xdigit:]:.]+\])? {host}* {path}
         | \< (?i-u:https?|javascript|vbscript|data): [/\\]? {host}+ {path}
-        | \< (?:[[:word:].+-]+@)? (?i-u: www(?:\.[a-z\d-]+){{2,}}
-            | (?:[a-z\d-]+\.)+ (?:com|net|org|edu|gov|io|co|ai|biz|xyz|ly|ru|cn|uk|de)\b (?:\.[a-z\d-]+)* ) (?::\d+)? {path}"
+        | (?:@|\<) (?i-u: www(?:\.[a-z\d-]+){{2,}}
+            | (?:[a-z\d-]+\.)+ (?:com|net|org|edu|gov|io|co|ai|biz|xyz|ly|ru|cn|uk|de)\b (?:\.[a-z\d-]+)* )
+            (?:@{host}* | :\d+)? {path}"
     ))
 });
 
