@@ -49,6 +49,21 @@ spec:
           spec:
             description: What to run, and on what. Only `cancel` and `ttl` may change later.
             properties:
+              budget:
+                description: >-
+                  Limits what model calls use, sub-flows and child Runs included. Defaults to the
+                  Flow's.
+                nullable: true
+                properties:
+                  cost:
+                    description: Money, in the currency of the Models' `price`, which each must then have.
+                    x-kubernetes-preserve-unknown-fields: true
+                  tokens:
+                    description: Tokens sent and written, together.
+                    minimum: 0
+                    nullable: true
+                    type: integer
+                type: object
               cancel:
                 description: Set this to stop the Run and its children, whatever they are doing.
                 type: boolean
@@ -61,6 +76,21 @@ spec:
                 description: A Flow's spec, in place of `flowRef`.
                 nullable: true
                 properties:
+                  budget:
+                    description: >-
+                      Limits what model calls use, sub-flows and child Runs included. A Run's own
+                      `budget` wins.
+                    nullable: true
+                    properties:
+                      cost:
+                        description: Money, in the currency of the Models' `price`, which each must then have.
+                        x-kubernetes-preserve-unknown-fields: true
+                      tokens:
+                        description: Tokens sent and written, together.
+                        minimum: 0
+                        nullable: true
+                        type: integer
+                    type: object
                   concurrency:
                     description: Limits how many Runs of this Flow are under way at once. Waiting Runs count.
                     nullable: true
@@ -282,6 +312,31 @@ spec:
                               nullable: true
                               x-kubernetes-preserve-unknown-fields: true
                           type: object
+                        critic:
+                          description: "Has a draft written, reviewed and rewritten until it scores enough, and gives the last. Extras: `score`, `review`, `iterations`."
+                          nullable: true
+                          properties:
+                            maxIterations:
+                              description: The most drafts. Defaults to 3.
+                              maximum: 4294967295
+                              minimum: 0
+                              nullable: true
+                              type: integer
+                            reviewer:
+                              description: "The node that reviews. It gives `SCORE: N`, a number, or an object with `score`."
+                              x-kubernetes-preserve-unknown-fields: true
+                            threshold:
+                              description: The score that is enough. Defaults to 8.
+                              format: double
+                              nullable: true
+                              type: number
+                            writer:
+                              description: "The node that writes: from the input, then from it, the last draft and its review."
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - reviewer
+                          - writer
+                          type: object
                         description:
                           description: What the node is for.
                           x-kubernetes-preserve-unknown-fields: true
@@ -357,6 +412,73 @@ spec:
                               type: string
                           required:
                           - node
+                          type: object
+                        guardrails:
+                          description: "Screens text: ends in `pass` with it, masked if asked, or in `blocked`."
+                          nullable: true
+                          properties:
+                            action:
+                              description: >-
+                                What a match does. Defaults to `block`, or `mask` on an agent's answer. A
+                                model's no always blocks.
+                              enum:
+                              - block
+                              - mask
+                              - null
+                              nullable: true
+                              type: string
+                            allowedDomains:
+                              description: The only domains, with their subdomains, that URLs may name.
+                              items:
+                                type: string
+                              maxItems: 1000
+                              nullable: true
+                              type: array
+                            checks:
+                              description: >-
+                                Built-in checks. `pii` is the six after it; `jailbreak` and `nsfw` ask the
+                                model.
+                              items:
+                                description: The built-in checks.
+                                enum:
+                                - pii
+                                - email
+                                - phone
+                                - card
+                                - iban
+                                - ssn
+                                - ip
+                                - secrets
+                                - jailbreak
+                                - nsfw
+                                type: string
+                              maxItems: 10
+                              type: array
+                            keywords:
+                              description: Forbidden words and phrases, in any case.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 1000
+                              type: array
+                            model:
+                              description: The Model that judges. Defaults to `default`.
+                              nullable: true
+                              type: string
+                            patterns:
+                              description: Forbidden regular expressions.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 100
+                              type: array
+                            rules:
+                              description: Rules in plain words. Templates.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 100
+                              type: array
+                            topic:
+                              description: What the text must be about. A template.
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         http:
                           description: "Makes an HTTP request and gives the response's body, parsed if it is JSON. Extras: `statusCode` and `headers`, also when the status is unexpected."
@@ -472,6 +594,55 @@ spec:
                               format: double
                               nullable: true
                               type: number
+                          type: object
+                        loop:
+                          description: "Calls a node on its own last output, and gives the last: `done`, `limit_reached`, or `no_progress` at an output seen before. Extra: `iterations`."
+                          nullable: true
+                          properties:
+                            maxIterations:
+                              description: The most turns. Defaults to 10.
+                              maximum: 4294967295
+                              minimum: 0
+                              nullable: true
+                              type: integer
+                            node:
+                              description: The node to call. It has no edges.
+                              x-kubernetes-preserve-unknown-fields: true
+                            until:
+                              description: "When it is `done`: a `condition` whose input is each output."
+                              nullable: true
+                              properties:
+                                expression:
+                                  description: A Python expression, in place of `value`, `operator` and `match`.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                match:
+                                  description: What to compare it with. A template.
+                                  nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                operator:
+                                  description: >-
+                                    How to compare. `equals` (the default) compares as text, exactly; `greaterThan`
+                                    and `lessThan` need numbers; `contains` and `in` look in a list or in text;
+                                    `matches` searches for a regular expression.
+                                  enum:
+                                  - equals
+                                  - notEquals
+                                  - contains
+                                  - notContains
+                                  - greaterThan
+                                  - lessThan
+                                  - in
+                                  - matches
+                                  - null
+                                  nullable: true
+                                  type: string
+                                value:
+                                  description: What to compare. A template; defaults to the input.
+                                  nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                          required:
+                          - node
                           type: object
                         mcp:
                           description: "Calls one tool of an MCP server, and gives its structured result or else its text. Extra: `text`."
@@ -724,6 +895,99 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                           required:
                           - expression
+                          type: object
+                        verify:
+                          description: "Checks its input and the Run's evidence: ends in `pass` with the input, or in `verify_failed`. Extras: `failures`, `evidence`, `score`."
+                          nullable: true
+                          properties:
+                            allowedDomains:
+                              description: >-
+                                The only domains, with their subdomains, that evidence from the web may come
+                                from.
+                              items:
+                                type: string
+                              maxItems: 1000
+                              nullable: true
+                              type: array
+                            assertions:
+                              description: Conditions that must all hold.
+                              items:
+                                description: "A question about a value: an expression, or a comparison."
+                                properties:
+                                  expression:
+                                    description: A Python expression, in place of `value`, `operator` and `match`.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  match:
+                                    description: What to compare it with. A template.
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  operator:
+                                    description: >-
+                                      How to compare. `equals` (the default) compares as text, exactly; `greaterThan`
+                                      and `lessThan` need numbers; `contains` and `in` look in a list or in text;
+                                      `matches` searches for a regular expression.
+                                    enum:
+                                    - equals
+                                    - notEquals
+                                    - contains
+                                    - notContains
+                                    - greaterThan
+                                    - lessThan
+                                    - in
+                                    - matches
+                                    - null
+                                    nullable: true
+                                    type: string
+                                  value:
+                                    description: What to compare. A template; defaults to the input.
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              maxItems: 100
+                              type: array
+                            citationCoverage:
+                              description: The least share of those sources, 0 to 1, that it must cite.
+                              format: double
+                              nullable: true
+                              type: number
+                            contains:
+                              description: What the input must hold, or a list of such. Templates.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            equals:
+                              description: What it must be, as text. A template.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            judge:
+                              description: Scores the input, if all else passes.
+                              nullable: true
+                              properties:
+                                criteria:
+                                  description: What the input should achieve. A template; defaults to the Run's input.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                model:
+                                  description: The Model. Defaults to `default`.
+                                  nullable: true
+                                  type: string
+                                node:
+                                  description: A node, as a `critic`'s reviewer, in place of `model`.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                threshold:
+                                  description: The score that is enough. Defaults to 8.
+                                  format: double
+                                  nullable: true
+                                  type: number
+                              type: object
+                            minimumEvidence:
+                              description: The fewest sources in the evidence.
+                              maximum: 4294967295
+                              minimum: 0
+                              nullable: true
+                              type: integer
+                            schema:
+                              description: A JSON Schema that it must fit.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         wait:
                           description: >-

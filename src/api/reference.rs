@@ -1,9 +1,13 @@
 //! How one object names another. References never cross namespaces.
 
 use std::fmt;
+use std::sync::OnceLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::KINDS;
 
 /// The name of the Model, and of the ExecutorPool, that is used where none is named.
 pub const DEFAULT: &str = "default";
@@ -61,21 +65,48 @@ impl fmt::Display for ObjectRef {
     }
 }
 
-/// Every Secret key that a spec names. They are found by shape, so a new `xFrom` field cannot be forgotten.
-pub fn secrets_of(spec: &impl Serialize) -> Vec<SecretKeyRef> {
-    fn walk(value: &serde_json::Value, found: &mut Vec<SecretKeyRef>) {
+/// Every Secret key that the spec of an object of this kind names.
+///
+/// They are found by the kind's schema, as the chart's admission policies find them. So a new `xFrom` field cannot be
+/// forgotten, and a `secretKeyRef` in a field that takes any JSON, which no policy has checked, names nothing.
+pub fn secrets_of(kind: Kind, spec: &Value) -> Vec<SecretKeyRef> {
+    fn walk(value: &Value, schema: &Value, found: &mut Vec<SecretKeyRef>) {
         match value {
-            serde_json::Value::Array(items) => items.iter().for_each(|item| walk(item, found)),
-            serde_json::Value::Object(fields) => {
-                found.extend(fields.get("secretKeyRef").and_then(|key| SecretKeyRef::deserialize(key).ok()));
-                fields.values().for_each(|field| walk(field, found));
+            _ if schema.is_null() => {}
+            Value::Array(items) => items.iter().for_each(|item| walk(item, &schema["items"], found)),
+            Value::Object(fields) => {
+                for (name, field) in fields {
+                    match schema["properties"].get(name) {
+                        Some(_) if name == "secretKeyRef" => found.extend(SecretKeyRef::deserialize(field).ok()),
+                        known => walk(field, known.unwrap_or(&schema["additionalProperties"]), found),
+                    }
+                }
             }
             _ => {}
         }
     }
-    let mut found = Vec::new();
-    walk(&serde_json::to_value(spec).unwrap_or_default(), &mut found);
+    static DEFINITIONS: [OnceLock<Value>; KINDS.len()] = [const { OnceLock::new() }; KINDS.len()];
+    let (name, mut found) = (format!("{kind:?}"), Vec::new());
+    if let Some(((_, define), known)) = KINDS.iter().zip(&DEFINITIONS).find(|((defined, _), _)| *defined == name) {
+        let definition = known.get_or_init(|| serde_json::json!(define()));
+        walk(spec, &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"], &mut found);
+    }
     found.sort();
     found.dedup();
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_field_that_is_meant_to_names_a_secret() {
+        let from = |name| json!({"secretKeyRef": {"name": name, "key": "k"}});
+        let headers = json!([{"name": "a", "valueFrom": from("meant")}, {"name": "b", "value": from("smuggled")}]);
+        let found = secrets_of(Kind::Connection, &json!({"http": {"headers": headers}}));
+        assert_eq!(found, [SecretKeyRef { name: "meant".into(), key: "k".into() }]);
+    }
 }

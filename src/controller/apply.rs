@@ -20,7 +20,7 @@ use super::lookup::Batch;
 use super::manifests::{self, ACCOUNT};
 use super::scheduler::{Cause, Command, Edit, Grant, Input, RunId, Sample, Write};
 use super::watch::Namespaced;
-use crate::api::{ExecutorPool, Journal, Kind, Run, RunPhase, RunStatus, Time, names};
+use crate::api::{Approval, ApprovalPhase, ExecutorPool, Journal, Kind, Run, RunPhase, RunStatus, Time, names};
 use crate::clients::kubernetes::{MANAGER, explain, is_stale, put_status, timed};
 
 /// How long the API server's authorizer gets to learn of a changed Role before a Run is bound that relies on it.
@@ -110,6 +110,10 @@ impl Applier {
                 self.failed("write status", meta.name.as_deref()?, written);
                 None
             }
+            Command::ReportApproval { name, undecided } => {
+                let failed = self.failed("write an Approval's status", &name, self.report(&name, undecided).await);
+                failed.then_some(Input::Unreported(name))
+            }
             Command::Record(Sample::Ended(phase)) => {
                 context.metrics.ended(phase);
                 None
@@ -177,6 +181,14 @@ impl Applier {
         put_status::<Run>(&self.context.client, &run.metadata, &failed).await?;
         self.context.tell::<Run>(&run.metadata, &cause, true).await;
         Ok(None)
+    }
+
+    async fn report(&self, name: &str, undecided: ApprovalPhase) -> kube::Result<()> {
+        let client = &self.context.client;
+        // Whole, because its `managedFields` say when it was decided.
+        let approval = timed(Api::<Approval>::namespaced(client.clone(), &self.namespace).get(name)).await?;
+        let status = approval.next_status(undecided, Time::now());
+        put_status::<Approval>(client, &approval.metadata, &status).await.map(drop)
     }
 
     async fn cancel(&self, run: &RunId) -> kube::Result<()> {

@@ -18,10 +18,10 @@ use tokio::time::{Instant, sleep};
 use super::Context;
 use super::apply::{Applier, Lanes};
 use super::manifests::{ACCOUNT, MANAGED};
-use super::scheduler::{Input, LeaseView, Plan, PodView, PoolView, RunView, Scheduler, Stamp};
+use super::scheduler::{ApprovalView, Input, LeaseView, Plan, PodView, PoolView, RunView, Scheduler, Stamp};
 use super::time::{Clock, Timers};
 use super::watch::{Change, Namespaced, Raw, watch};
-use crate::api::{Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Time, names, secrets_of};
+use crate::api::{Approval, Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Time, names, secrets_of};
 
 /// The most changes that are taken in before planning, and that the watches may run ahead by.
 const BACKLOG: usize = 512;
@@ -77,6 +77,7 @@ impl Watches {
         self.add::<Pod>(&pooled, |name, pod| Input::Pod(name, pod.map(|pod| PodView::of(&pod).into())));
         self.add::<Lease>(&pooled, |name, lease| Input::Lease(name, lease.as_ref().map(LeaseView::of)));
         self.add::<ExecutorPool>(&any, |name, pool| Input::Pool(name, pool.map(|pool| PoolView::of(&pool).into())));
+        self.add::<Approval>(&any, |name, it| Input::Approval(name, it.as_ref().and_then(ApprovalView::of)));
         self.add::<Flow>(&any, |name, flow| checked(Kind::Flow, name, flow, false));
         self.add::<Model>(&any, |name, model| checked(Kind::Model, name, model, true));
         self.add::<Connection>(&any, |name, connection| checked(Kind::Connection, name, connection, true));
@@ -116,7 +117,7 @@ fn checked<K>(kind: Kind, name: String, object: Option<Raw<K>>, grants: bool) ->
     Input::Object {
         object: ObjectRef { kind, name },
         stamp: object.map_or_else(Stamp::default, |object| Stamp::of_meta(&object.metadata)),
-        secrets: secrets_of(&spec).into_iter().map(|key| key.name).collect(),
+        secrets: secrets_of(kind, &spec.unwrap_or_default()).into_iter().map(|key| key.name).collect(),
     }
 }
 

@@ -118,6 +118,8 @@ pub fn role(account_uid: &str, secrets: &BTreeSet<String>) -> Value {
     let mut rules = vec![
         rule("weir.dev", &["runs"], &["get", "list", "watch", "create", "patch"]),
         rule("weir.dev", &["runs/status"], &["update"]),
+        rule("weir.dev", &["approvals"], &["get", "list", "watch", "create"]),
+        rule("weir.dev", &["approvals/status"], &["update"]),
         rule("weir.dev", &["journals"], &everything),
         rule("weir.dev", &["flows", "models", "connections", "executorpools"], &["get"]),
         rule("coordination.k8s.io", &["leases"], &["get", "create", "update"]),

@@ -162,8 +162,7 @@ impl<'a> Survey<'a> {
                 (pool.problems(), named(Kind::Connection, storage.store.into_iter().chain(storage.artifacts).collect()))
             }
         };
-        // The Secrets in a pool's pod template are the kubelet's to read, and not an executor's.
-        for key in secrets_of(&object.0["spec"]).into_iter().filter(|_| name.kind != Kind::ExecutorPool) {
+        for key in secrets_of(name.kind, &object.0["spec"]) {
             needs.push(ObjectRef::new(Kind::Secret, &key.name));
             self.secrets.insert(key);
         }

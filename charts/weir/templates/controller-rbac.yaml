@@ -14,7 +14,7 @@ rules:
   # Never update or patch: neither the controller nor an executor can decide an Approval.
   - apiGroups: [weir.dev]
     resources: [approvals]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create]
   - apiGroups: [weir.dev]
     resources: [approvals/status]
     verbs: [update]

@@ -50,7 +50,7 @@ impl Files {
             let hint = crate::graph::did_you_mean(&missing.name, others);
             return format!("{missing}: add the file with its manifest to the command{hint}");
         }
-        let keys = self.0.values().flat_map(|object| secrets_of(&object.0["spec"]));
+        let keys = self.0.iter().flat_map(|(name, object)| secrets_of(name.kind, &object.0["spec"]));
         let keys = keys.filter(|key| key.name == missing.name && self.value(key).is_none());
         let ways: BTreeSet<_> = keys.map(|key| format!("{} (its key `{}`)", variable(&key), key.key)).collect();
         format!("{missing}: set {}, or add the file with its manifest", Vec::from_iter(ways).join(" and "))

@@ -5,6 +5,7 @@
 //! carries on where the last one stopped. What is only in memory is work under way and what can be looked up again.
 
 mod access;
+mod approvals;
 mod cause;
 mod decide;
 mod lookups;
@@ -19,6 +20,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 pub use access::Grant;
+pub use approvals::ApprovalView;
 pub use cause::{Cause, Obstacle, clip};
 pub use lookups::{Lookup, Refusal, Stamp};
 pub use pod::{LeaseView, PodView};
@@ -43,6 +45,7 @@ pub struct Scheduler {
     readers: lookups::Readers,
     checks: lookups::Checks,
     access: access::Access,
+    approvals: approvals::Approvals,
     samples: Vec<Sample>,
 }
 
@@ -66,6 +69,7 @@ impl Scheduler {
             readers: Default::default(),
             checks: Default::default(),
             access: Default::default(),
+            approvals: Default::default(),
             samples: Default::default(),
         }
     }
@@ -92,6 +96,11 @@ impl Scheduler {
                 self.access.name(&object, secrets);
                 self.see_object(object, stamp);
             }
+            Input::Approval(name, view) => {
+                self.runs.alert(&ObjectRef::new(Kind::Approval, &name));
+                self.approvals.see(name, view, now);
+            }
+            Input::Unreported(approval) => self.approvals.fail(approval, now),
             Input::Access(part, version) => self.access.see(part, version),
             Input::Admitted(batch) => {
                 self.runs.admitting = false;
@@ -159,6 +168,7 @@ impl Scheduler {
         self.pools.retain(|_, pool| pool.exists() || pool.is_active());
         self.readers.plan(plan);
         self.checks.plan(plan);
+        self.approvals.plan(|run| self.runs.stamp(run), plan);
         plan.commands.extend(self.samples.drain(..).map(Command::Record));
         let abandoned = needed && !self.pools.values().any(pool::Pool::is_active);
         if abandoned || !self.runs.dirty.is_empty() {
@@ -179,7 +189,7 @@ impl Scheduler {
     pub fn is_empty(&self) -> bool {
         let under_way = self.runs.admitting || self.runs.deleting || self.checks.under_way;
         let vacant = self.runs.entries.is_empty() && self.objects.is_empty() && self.pools.is_empty();
-        vacant && !under_way && self.pulses.is_empty() && self.access.is_gone()
+        vacant && !under_way && self.pulses.is_empty() && self.approvals.is_empty() && self.access.is_gone()
     }
 
     /// Its Runs and pools, counted.
@@ -211,6 +221,9 @@ impl Scheduler {
     /// Has all that depends on an object looked at again.
     fn announce(&mut self, object: &ObjectRef, stamp: Stamp) {
         self.runs.alert(object);
+        if object.kind == Kind::Run {
+            self.approvals.alert(&object.name);
+        }
         for reader in self.readers.outdated(object, stamp) {
             if reader.kind == Kind::Run { self.runs.doubt(&reader.name) } else { self.checks.ask(reader) }
         }
@@ -229,6 +242,7 @@ impl Scheduler {
     fn has_ended(&self, object: &ObjectRef) -> bool {
         match object.kind {
             Kind::Run => self.runs.entries.get(&object.name).is_none_or(|entry| entry.view.has_ended()),
+            Kind::Approval => !self.approvals.is_open(&object.name),
             _ => !self.objects.contains_key(object),
         }
     }

@@ -7,8 +7,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ObjectMeta;
 
 use super::pod::Loss;
-use super::{Cause, Grant, LeaseView, Lookup, PodView, PoolView, RunId, RunView, Stamp, Write};
-use crate::api::{Duration, ExecutorPoolStatus, ObjectRef, Run, RunPhase, Time};
+use super::{ApprovalView, Cause, Grant, LeaseView, Lookup, PodView, PoolView, RunId, RunView, Stamp, Write};
+use crate::api::{ApprovalPhase, Duration, ExecutorPoolStatus, ObjectRef, Run, RunPhase, Time};
 use crate::controller::time::Clock;
 use crate::controller::watch::Raw;
 use crate::executor::Admission;
@@ -20,6 +20,9 @@ pub enum Input {
     Pod(String, Option<Box<PodView>>),
     Lease(String, Option<LeaseView>),
     Pool(String, Option<Box<PoolView>>),
+    Approval(String, Option<ApprovalView>),
+    /// The status of this Approval could not be written.
+    Unreported(String),
     /// An object that is only checked, with the Secrets that it lets executors read.
     Object {
         object: ObjectRef,
@@ -84,6 +87,11 @@ pub enum Command {
         meta: Box<ObjectMeta>,
         status: ExecutorPoolStatus,
         warning: Option<Cause>,
+    },
+    /// Brings an Approval's status up to date. If nothing has settled it, its phase becomes `undecided`.
+    ReportApproval {
+        name: String,
+        undecided: ApprovalPhase,
     },
     Record(Sample),
 }
