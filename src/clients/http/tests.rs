@@ -246,3 +246,14 @@ async fn a_private_ca_and_a_client_certificate_open_mutual_tls() {
     assert!(untrusted.fault.message.contains("certificate") && untrusted.again == Again::Never, "{untrusted}");
     assert!(with(json!({"ca": "nonsense"})).await.unwrap_err().fault.message.contains("`tls.ca`"));
 }
+
+#[tokio::test]
+async fn an_endless_stream_is_limited_by_the_event_and_not_as_a_whole() {
+    for (byte, passes) in [(b'\n', true), (b'x', false)] {
+        let mebibyte = Ok::<_, std::convert::Infallible>(Bytes::from(vec![byte; 1 << 20]));
+        let server = Server::start(move |_| Body::from_stream(stream::repeat(mebibyte.clone()).take(65))).await;
+        let endpoint = plain(&server.url).await;
+        let response = endpoint.send(Request::new(Method::GET, endpoint.url("").unwrap())).await.unwrap();
+        assert_eq!(response.endless().bytes().await.is_ok(), passes);
+    }
+}

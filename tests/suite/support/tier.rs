@@ -96,3 +96,8 @@ pub fn model_url() -> String {
 pub fn model_pod_url() -> String {
     variable("WEIR_TEST_MODEL_POD_URL", "hack/services up model")
 }
+
+/// The `PYTHON` that has the MCP and A2A SDKs, the `NODE`, or the `NODE_MODULES` that has MCP's own test programs.
+pub fn peer_tool(name: &str) -> String {
+    variable(&format!("WEIR_TEST_{name}"), "hack/peers/install")
+}
