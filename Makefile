@@ -1,4 +1,4 @@
-.PHONY: help test lint generate demo
+.PHONY: help test lint generate demo bench
 .NOTPARALLEL:
 
 SAMPLE = config/samples/hello.yaml
@@ -18,3 +18,6 @@ generate: ## Rewrite the CRDs, the reference, the editor schema and config/defau
 
 demo: ## Start a cluster, install Weir and run SAMPLE in it
 	hack/demo $(SAMPLE)
+
+bench: ## Time a release build, through the command line and in a cluster
+	hack/bench
