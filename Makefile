@@ -1,4 +1,4 @@
-.PHONY: help test lint generate demo bench
+.PHONY: help test lint generate demo bench chaos
 .NOTPARALLEL:
 
 SAMPLE = config/samples/hello.yaml
@@ -21,3 +21,6 @@ demo: ## Start a cluster, install Weir and run SAMPLE in it
 
 bench: ## Time a release build, through the command line and in a cluster
 	hack/bench
+
+chaos: ## Run 2,000 Runs while pods, the API server and PostgreSQL are killed
+	hack/chaos

@@ -28,6 +28,7 @@ host_address() {
   ip -brief address 2>/dev/null | grep -F " $gateway/" >/dev/null && echo "$gateway"
 }
 
+on_node() { docker exec $NODE "$@"; }
 load() { kind load image-archive --name $NAME "$1" >&2; }
 unload() { docker exec $NODE crictl rmi "$1" >&2; }
 

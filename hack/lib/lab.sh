@@ -70,6 +70,7 @@ restart_api() {
   wait_for "$LOGS" api_ready
 }
 
+on_node() { nsenter --net=/run/netns/$NETNS "$@"; }
 load() { images import "$1" >&2; }
 
 # An image is also held under its id, which has the same digest.

@@ -7,6 +7,7 @@
 pub mod support;
 
 mod cases;
+mod chaos;
 mod cli;
 mod executor;
 mod install;

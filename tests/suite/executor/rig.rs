@@ -46,9 +46,9 @@ pub struct Crash {
     pub written: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Failing {
-    pub memory: Memory,
+    pub inner: Arc<dyn Store>,
     pub appends: Arc<AtomicUsize>,
     pub crash: Arc<Mutex<Option<Crash>>>,
 }
@@ -58,20 +58,20 @@ struct FailingAppender(Failing, Box<dyn Appender>);
 #[async_trait]
 impl Store for Failing {
     fn create(&self, log: &LogId, epoch: u64) -> Box<dyn Appender> {
-        Box::new(FailingAppender(self.clone(), self.memory.create(log, epoch)))
+        Box::new(FailingAppender(self.clone(), self.inner.create(log, epoch)))
     }
 
     async fn open(&self, log: &LogId, epoch: u64) -> Result<(Vec<Bytes>, Box<dyn Appender>), Error> {
-        let (entries, appender) = self.memory.open(log, epoch).await?;
+        let (entries, appender) = self.inner.open(log, epoch).await?;
         Ok((entries, Box::new(FailingAppender(self.clone(), appender))))
     }
 
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {
-        self.memory.read(log).await
+        self.inner.read(log).await
     }
 
     async fn delete(&self, owner_uid: &str) -> Result<(), Error> {
-        self.memory.delete(owner_uid).await
+        self.inner.delete(owner_uid).await
     }
 }
 
@@ -104,7 +104,8 @@ impl Rig {
     }
 
     pub async fn sharing(executor: Arc<Executor>, script: Value) -> Self {
-        let (store, published, objects) = Default::default();
+        let (appends, crash, published, objects) = Default::default();
+        let store = Failing { inner: Arc::new(Memory::default()), appends, crash };
         let (mock, folder) = (Mock::start(Reach::Loopback, script).await, Folder::with(&[]));
         let approvals = Sql::connect(&folder.path().join("approvals.db").to_string_lossy()).await.unwrap();
         let rig = Self { executor, mock, store, published, approvals, _folder: folder, objects };
