@@ -92,7 +92,11 @@ pub fn layout(boxes: &[Rect], links: &[Link]) -> anyhow::Result<Layout> {
     }
 
     let rows = order(&vertices);
-    let width = place_across(&mut vertices, &rows, boxes.len());
+    place_across(&mut vertices, &rows, boxes.len());
+    straighten(&mut vertices, &rows, chains.iter().map(|(chain, _)| &chain[1..chain.len() - 1]));
+    let left = vertices.iter().map(|vertex| vertex.rect.left()).fold(f64::INFINITY, f64::min);
+    vertices.iter_mut().for_each(|vertex| vertex.rect.x -= left);
+    let width = vertices.iter().map(|vertex| vertex.rect.left() + vertex.rect.width).fold(0.0, f64::max);
     let (mut bands, mut height) = (Vec::new(), 0.0);
     for row in &rows {
         let tallest = row.iter().map(|&v| vertices[v].rect.height).fold(0.0, f64::max);
@@ -194,8 +198,8 @@ fn crossings(vertices: &[Vertex], row: &[usize], place: &[usize]) -> usize {
     count
 }
 
-/// Moves each row in turn as near to its neighbours as its order allows, and gives the width of the whole.
-fn place_across(vertices: &mut [Vertex], rows: &[Vec<usize>], boxes: usize) -> f64 {
+/// Moves each row in turn as near to its neighbours as its order allows.
+fn place_across(vertices: &mut [Vertex], rows: &[Vec<usize>], boxes: usize) {
     for sweep in 0..4 * SWEEPS {
         for index in 0..rows.len() {
             let row = &rows[if sweep % 2 == 0 { index } else { rows.len() - 1 - index }];
@@ -222,9 +226,33 @@ fn place_across(vertices: &mut [Vertex], rows: &[Vec<usize>], boxes: usize) -> f
             row.iter().zip(offsets).zip(shifts).for_each(|((&v, offset), shift)| vertices[v].rect.x = offset + shift);
         }
     }
-    let left = vertices.iter().map(|vertex| vertex.rect.left()).fold(f64::INFINITY, f64::min);
-    vertices.iter_mut().for_each(|vertex| vertex.rect.x -= left);
-    vertices.iter().map(|vertex| vertex.rect.left() + vertex.rect.width).fold(0.0, f64::max)
+}
+
+/// Lines each edge's waypoints up, in runs as long as the room between their neighbours allows.
+fn straighten<'a>(vertices: &mut [Vertex], rows: &[Vec<usize>], edges: impl Iterator<Item = &'a [usize]> + Clone) {
+    let mut sides = vec![(None, None); vertices.len()];
+    for pair in rows.iter().flat_map(|row| row.windows(2)) {
+        (sides[pair[0]].1, sides[pair[1]].0) = (Some(pair[1]), Some(pair[0]));
+    }
+    // One edge may have to move before the next has room.
+    for mut rest in std::iter::repeat_n(edges, 4).flatten() {
+        while !rest.is_empty() {
+            let (mut least, mut most, mut length) = (f64::NEG_INFINITY, f64::INFINITY, 0);
+            for &v in rest {
+                let clear = |n: usize| (vertices[n].rect.width + vertices[v].rect.width + GAP) / 2.0;
+                let from = sides[v].0.map_or(least, |n| least.max(vertices[n].rect.x + clear(n)));
+                let to = sides[v].1.map_or(most, |n| most.min(vertices[n].rect.x - clear(n)));
+                if from > to && length > 0 {
+                    break;
+                }
+                (least, most, length) = (from, to, length + 1);
+            }
+            let (run, after) = rest.split_at(length);
+            let x = (run.iter().map(|&v| vertices[v].rect.x).sum::<f64>() / length as f64).max(least).min(most);
+            run.iter().for_each(|&v| vertices[v].rect.x = x);
+            rest = after;
+        }
+    }
 }
 
 /// The points of a chain, downwards.

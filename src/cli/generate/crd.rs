@@ -3,20 +3,36 @@
 use serde_json::{Map, Value, json};
 
 use super::rewrite;
-use crate::api::KINDS;
+use crate::api::{Definition, KINDS};
 
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 /// The definition of every kind.
 pub fn definitions() -> impl Iterator<Item = Value> {
-    KINDS.iter().map(|(_, define)| {
-        let mut definition = json!(define());
-        definition.pointer_mut(SCHEMA).into_iter().for_each(|schema| rewrite(schema, &tidy));
-        // Defaults in a status only keep readers lenient. The API server would invent facts from them.
-        let status = definition.pointer_mut(&format!("{SCHEMA}/properties/status"));
-        status.into_iter().for_each(|status| rewrite(status, &|schema| drop(schema.remove("default"))));
-        definition
-    })
+    KINDS.iter().map(|(_, define)| definition(*define))
+}
+
+fn definition(define: Definition) -> Value {
+    let mut definition = json!(define());
+    definition.pointer_mut(SCHEMA).into_iter().for_each(|schema| rewrite(schema, &tidy));
+    // Defaults in a status only keep readers lenient. The API server would invent facts from them.
+    let status = definition.pointer_mut(&format!("{SCHEMA}/properties/status"));
+    status.into_iter().for_each(|status| rewrite(status, &|schema| drop(schema.remove("default"))));
+    definition
+}
+
+/// The part of a definition that a manifest's `spec` is checked against.
+pub fn spec_schema(define: Definition) -> Value {
+    let mut spec = schema(&definition(define))["properties"]["spec"].clone();
+    rewrite(&mut spec, &|schema| schema.retain(|keyword, _| keyword != "description" && keyword != "default"));
+    spec.sort_all_objects();
+    spec
+}
+
+/// Every [`spec_schema`] as one JSON object, with a line for each kind.
+pub fn spec_schemas() -> String {
+    let lines: Vec<_> = KINDS.iter().map(|(kind, define)| format!("\"{kind}\": {}", spec_schema(*define))).collect();
+    format!("{{\n{}\n}}\n", lines.join(",\n"))
 }
 
 /// The schema of the objects that a definition defines.

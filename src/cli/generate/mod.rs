@@ -11,6 +11,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use serde_json::Value;
 
+pub use crd::spec_schema;
 pub use editor::editor_schema;
 
 /// The folders that hold nothing but generated files.
@@ -24,6 +25,7 @@ fn files() -> anyhow::Result<Vec<(String, String)>> {
         (format!("{docs}/nodes.md"), reference::nodes()),
         (format!("{docs}/resources.md"), reference::resources()),
         (format!("{docs}/schema.json"), editor_schema()),
+        ("src/cli/manifest/schemas.json".into(), crd::spec_schemas()),
     ];
     for definition in crd::definitions() {
         let name = definition["metadata"]["name"].as_str().unwrap_or_default().to_owned();
@@ -79,7 +81,9 @@ mod tests {
             let committed = fs::read_to_string(root.join(path)).unwrap_or_default();
             assert!(committed == *text, "{path} is out of date: run `cargo run -- generate`");
         }
-        let present: usize = FOLDERS.iter().map(|folder| fs::read_dir(root.join(folder)).unwrap().count()).sum();
-        assert_eq!(present, files.len(), "a file is no longer generated: run `cargo run -- generate`");
+        for present in FOLDERS.iter().flat_map(|folder| fs::read_dir(root.join(folder)).unwrap()) {
+            let present = present.unwrap().path();
+            assert!(files.iter().any(|(path, _)| root.join(path) == present), "{present:?} is no longer generated");
+        }
     }
 }

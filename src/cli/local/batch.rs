@@ -51,7 +51,7 @@ impl Inputs {
             let line = line.trim_end().trim_start_matches('\u{feff}');
             if !line.is_empty() {
                 let explain = |error: anyhow::Error| error.to_string().replace("at line 1 column", "at column");
-                let hint = "each line is one JSON value, so text needs double quotes";
+                let hint = "each line holds one whole JSON value, and text needs double quotes";
                 return input::json(line).map(Some).map_err(|e| anyhow::anyhow!("{place}: {}; {hint}", explain(e)));
             }
         }
@@ -118,7 +118,7 @@ pub async fn run(
         }
         return error.map_or(Ok(Exit::Interrupted), Err);
     }
-    if !quiet || tally.exit() != Exit::Success {
+    if !quiet || tally.printed() == 0 || tally.exit() != Exit::Success {
         terminal::say(&format!("{}.", tally.summary(&name)));
     }
     Ok(tally.exit())

@@ -79,6 +79,7 @@ impl RunHere {
             // What is not swept now is swept next time.
             sql.sweep(Time::now()).await.ok();
         }
+        sql.close().await;
         Ok(exit)
     }
 }

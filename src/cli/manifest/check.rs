@@ -7,12 +7,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::JSONSchemaProps;
 use kube::api::ObjectMeta;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::schema::{Checker, Finding, join};
 use super::{Files, Manifests};
-use crate::api::{API_VERSION, ConnectionSpec, ExecutorPoolSpec, FlowSpec, KINDS, Kind, ModelSpec, ObjectRef, RunSpec};
-use crate::cli::input;
+use crate::api::{
+    API_VERSION, ConnectionSpec, Definition, ExecutorPoolSpec, FlowSpec, KINDS, Kind, ModelSpec, ObjectRef, RunSpec,
+};
+use crate::cli::{generate, input};
 use crate::executor::{self, Plans, Unresolved};
 use crate::graph::{self, did_you_mean};
 
@@ -32,16 +35,28 @@ const SERVER_METADATA: &[&str] = &[
     "uid",
 ];
 
-/// The schema of each kind's spec, made when it is first needed.
+/// The schema of each kind's spec, loaded when it is first needed.
 #[derive(Default)]
 pub struct Schemas(HashMap<&'static str, JSONSchemaProps>);
 
 impl Schemas {
+    /// Deriving a schema takes longer than running a small flow, so a release reads the generated copy. A debug build
+    /// derives it, so that a changed type works before `weir generate` has run.
     fn spec(&mut self, kind: &str) -> Option<&JSONSchemaProps> {
         let (kind, define) = KINDS.iter().find(|(name, _)| *name == kind)?;
-        let spec = || define().spec.versions.pop()?.schema?.open_api_v3_schema?.properties?.remove("spec");
-        Some(self.0.entry(kind).or_insert_with(|| spec().unwrap_or_default()))
+        let load =
+            || if cfg!(debug_assertions) { derived(*define) } else { generated(kind).or_else(|| derived(*define)) };
+        Some(self.0.entry(kind).or_insert_with(|| load().unwrap_or_default()))
     }
+}
+
+pub(super) fn derived(define: Definition) -> Option<JSONSchemaProps> {
+    serde_json::from_value(generate::spec_schema(define)).ok()
+}
+
+pub(super) fn generated(kind: &str) -> Option<JSONSchemaProps> {
+    let schemas: HashMap<&str, &RawValue> = serde_json::from_str(include_str!("schemas.json")).ok()?;
+    serde_json::from_str(schemas.get(kind)?.get()).ok()
 }
 
 /// An object after its checks.

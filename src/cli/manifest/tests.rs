@@ -72,6 +72,7 @@ fn what_kubectl_refuses_is_refused_with_its_cause() {
         ("&a [*a]", "contain itself"),
         ("!!int a", "its tag"),
         ("--- {a: 1}", "only a comment"),
+        ("a: 1\nb:\u{a0}2\nc: 3", "no-break space"),
         ("a: b: c", "not valid YAML"),
     ];
     for (text, cause) in cases {
@@ -202,5 +203,13 @@ fn no_mangling_of_a_manifest_panics() {
             text.splice(at..at + random.usize(..20), random.choice(&noise).copied());
         }
         futures::executor::block_on(report(&String::from_iter(text)));
+    }
+}
+
+#[test]
+fn a_release_checks_against_the_same_schemas_as_a_debug_build() {
+    for (kind, define) in KINDS {
+        let derived = check::derived(*define).unwrap();
+        assert!(check::generated(kind) == Some(derived), "{kind}: run `cargo run -- generate`");
     }
 }

@@ -174,7 +174,15 @@ impl<'a> Reader<'a> {
             }
             Some(Err(error)) => {
                 let at = error.marker().byte_offset().map_or(end, |offset| start + offset);
-                Err(Remark::error(at..at, format!("{INVALID}: {}", error.info())))
+                // One that was pasted from a web page looks like any space, and the parser stumbles only later.
+                let before = &self.text[start..self.text.floor_char_boundary(at)];
+                let mut near = before.rsplit('\n').take(2).chain(self.text[start + before.len()..].lines().take(1));
+                let hint = if near.any(|line| line.contains('\u{a0}')) {
+                    "; there is a no-break space on this line or the one above"
+                } else {
+                    ""
+                };
+                Err(Remark::error(at..at, format!("{INVALID}: {}{hint}", error.info())))
             }
             None => Ok((Event::stream_end(), end..end)),
         }

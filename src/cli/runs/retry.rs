@@ -68,7 +68,9 @@ impl Retry {
                 {
                     session.require(&program).await?;
                 }
-                session.follow(run, &self.creation.report).await
+                let exit = session.follow(run, &self.creation.report).await;
+                sql.close().await;
+                exit
             }
         }
     }
