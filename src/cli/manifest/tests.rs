@@ -195,14 +195,15 @@ async fn the_flow_that_no_other_calls_is_the_one_to_run() {
 fn no_mangling_of_a_manifest_panics() {
     let good: Vec<char> = include_str!("../../../config/samples/triage.yaml").chars().collect();
     let noise: Vec<char> = "{}[]:-,&*!|>'\"#?%\n\t é\u{feff}\u{85}1".chars().collect();
-    let mut random = fastrand::Rng::with_seed(1);
+    let (mut random, mut reader) = (fastrand::Rng::with_seed(1), Reader::default());
     for _ in 0..200 {
         let mut text = good.clone();
         for _ in 0..3 {
             let at = random.usize(..text.len() - 20);
             text.splice(at..at + random.usize(..20), random.choice(&noise).copied());
         }
-        futures::executor::block_on(report(&String::from_iter(text)));
+        reader.file("a.yaml".into(), String::from_iter(text), true);
+        std::mem::take(&mut reader.manifests.diagnostics).render();
     }
 }
 

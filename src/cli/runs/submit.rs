@@ -6,7 +6,7 @@ use kube::{Api, ResourceExt};
 use super::cluster::request;
 use super::{Cluster, ClusterFlags, Runs};
 use crate::api::names::{FLOW_LABEL, label_value};
-use crate::api::{Duration, Flow, Run, RunSpec};
+use crate::api::{Duration, Flow, Kind, Run, RunPhase, RunSpec};
 use crate::cli::exit::Exit;
 use crate::cli::input::{self, Input};
 use crate::cli::progress::Progress;
@@ -59,7 +59,7 @@ pub struct Creation {
     /// How long the Run is kept once it has ended
     #[arg(long, value_name = "DURATION", default_value_t = RunSpec::CREATED_TTL)]
     ttl: Duration,
-    /// Follow the Run until it ends, print its output and exit with its code
+    /// Follow the Run until it ends or waits for a person, print its output and exit with its code
     #[arg(short, long)]
     watch: bool,
     #[command(flatten)]
@@ -91,7 +91,9 @@ impl Creation {
         let progress = Progress::new(&run.name_any(), self.report.quiet);
         let ended = |run: &Run| {
             run.status.iter().for_each(|status| progress.update(status));
-            run.phase().is_final()
+            // A timer or a child Run ends by itself, but a person may take days.
+            let mut awaited = run.status.iter().flat_map(|status| &status.waiting_for);
+            run.phase().is_final() || (run.phase() == RunPhase::Waiting && awaited.any(|it| it.kind == Kind::Approval))
         };
         let mut run = cluster.follow(&run, ended).await?;
         let status = run.status.get_or_insert_default();

@@ -46,7 +46,8 @@ async fn a_run_is_followed_cancelled_and_retried() {
     namespace.weir(&["cancel", name]).succeed().await;
     assert_ends(&logs.output().await, 0, "waiting until");
     assert_ends(&namespace.weir(&["output", name]).output().await, 1, "Cancelled");
-    assert_eq!(namespace.weir(&["retry", name, "--assume", "rest=7", "-w"]).succeed().await, "7\n");
+    namespace.apply(&manifests(&[chain(json!([call("pay"), template("say", "{{ input }}!")]))])).await;
+    assert_eq!(namespace.weir(&["retry", name, "--latest", "-w"]).succeed().await, "ok!\n");
     assert_eq!(mock.calls("/pay"), 1);
 }
 
@@ -63,6 +64,14 @@ async fn weir_and_kubectl_read_a_manifest_alike() {
     let home = Folder::with(&[]);
     let ours = home.weir(&["run", "-"]).stdin(text).output().await;
     assert_eq!(ours.json(), theirs.json()["spec"]["input"]);
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster"]
+async fn a_watch_ends_with_3_when_the_run_waits_for_a_person() {
+    let namespace = Namespace::create("cli").await;
+    namespace.apply(&manifests(&[chain(json!([{"name": "ask", "approval": {"prompt": "Go on?"}}]))])).await;
+    assert_ends(&namespace.weir(&["submit", "main", "-w"]).output().await, 3, "waiting for Approval");
 }
 
 mod postgres {
