@@ -39,7 +39,6 @@ async fn only_a_reviewer_decides_once_and_in_their_own_name() {
     assert!(inbox.contains("group support") && inbox.contains("Refund 90 on order 4411?"), "{inbox}");
 
     let approved = |by: &str| decision(json!({"verdict": "approved", "by": by}));
-    let owner = json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "1"}]);
     for (user, patch, reason) in [
         (AUTHOR, approved("abe"), "abe is not a reviewer of this Approval, which is for group support"),
         (FINANCE, approved("sue"), "fay is not a reviewer"),
@@ -50,7 +49,7 @@ async fn only_a_reviewer_decides_once_and_in_their_own_name() {
             "cannot be changed",
         ),
         (SUPPORT, json!({"spec": {"value": {"amount": 1}}}), "cannot be changed"),
-        (FINANCE, json!({"metadata": {"ownerReferences": owner}}), "another owner"),
+        (FINANCE, json!({"metadata": {"labels": {"weir.dev/run-uid": "other"}}}), "another owner"),
         (SUPPORT, approved("sam"), r#"put "by": "sue" in spec.decision"#),
         (SUPPORT, decision(json!({"verdict": "approved"})), r#"put "by": "sue" in spec.decision"#),
         (SUPPORT, decision(json!({"verdict": "approved", "by": "sue", "edits": {"order": 1}})), "fields are [amount]"),
