@@ -60,6 +60,95 @@ spec:
                 required:
                 - secretKeyRef
                 type: object
+              apiVersion:
+                description: "For `azure`: a dated version of the API, such as `2024-10-21`. Without it the v1 API is used."
+                x-kubernetes-preserve-unknown-fields: true
+              aws:
+                description: "For `bedrock`: the region, and the keys that sign requests if there is no `apiKeyFrom`."
+                nullable: true
+                properties:
+                  accessKeyId:
+                    description: The access key's ID.
+                    nullable: true
+                    type: string
+                  accessKeyIdFrom:
+                    description: The access key's ID, from a Secret.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  region:
+                    description: The region, such as `eu-west-1`.
+                    type: string
+                  secretAccessKeyFrom:
+                    description: The secret access key.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                  sessionTokenFrom:
+                    description: The session token of temporary keys.
+                    nullable: true
+                    properties:
+                      secretKeyRef:
+                        description: A key of a Secret in the same namespace.
+                        properties:
+                          key:
+                            description: The key that holds the value.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                    required:
+                    - secretKeyRef
+                    type: object
+                required:
+                - region
+                type: object
               basicAuth:
                 description: HTTP basic authentication.
                 nullable: true
@@ -142,6 +231,12 @@ spec:
                 required:
                 - secretKeyRef
                 type: object
+              dimensions:
+                description: The length of an embedding model's vectors, for models that offer a choice.
+                maximum: 4294967295
+                minimum: 1
+                nullable: true
+                type: integer
               fallbacks:
                 description: >-
                   Models that take over, in order, when this one has an outage or is rate
@@ -208,7 +303,7 @@ spec:
                 nullable: true
                 type: integer
               model:
-                description: The model's name at the provider.
+                description: The model's name at the provider; on Azure, the deployment's.
                 type: string
               oauth2:
                 description: >-
@@ -345,9 +440,19 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
               provider:
-                description: The protocol. `openai` is any server that has `url` + `/chat/completions`.
+                description: >-
+                  The protocol. `openai` is any server that has `url` + `/chat/completions`, such
+                  as vLLM, LiteLLM or OpenRouter. `openaiResponses` is OpenAI's Responses API, and
+                  `azure` is Azure OpenAI.
                 enum:
                 - openai
+                - openaiResponses
+                - azure
+                - anthropic
+                - gemini
+                - mistral
+                - ollama
+                - bedrock
                 type: string
               proxy:
                 description: The proxy that requests go through. `HTTPS_PROXY` and the like are never read.
@@ -510,7 +615,9 @@ spec:
                     type: object
                 type: object
               url:
-                description: The base URL of the provider's API. Defaults to the provider's public one.
+                description: >-
+                  The base URL of the provider's API. Defaults to the provider's public one;
+                  `azure` has none.
                 nullable: true
                 type: string
             required:

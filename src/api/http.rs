@@ -63,6 +63,11 @@ pub struct HttpAccess {
 }
 
 impl HttpAccess {
+    /// Whether `headers` has one of this name.
+    pub fn sets_header(&self, name: &str) -> bool {
+        self.headers.iter().any(|header| header.name.eq_ignore_ascii_case(name))
+    }
+
     /// Every mistake that the schema cannot catch, each starting with its field.
     pub fn problems(&self) -> Vec<String> {
         let mut problems = Vec::new();

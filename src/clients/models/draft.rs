@@ -21,6 +21,10 @@ pub(super) struct Draft {
     pub failure: Option<String>,
     pub prompt_tokens: Option<u64>,
     pub completion_tokens: Option<u64>,
+    /// The turn in the protocol's own blocks, for protocols that build it from them.
+    pub blocks: Vec<Value>,
+    /// Where in `blocks` each index of a stream leads.
+    pub positions: HashMap<u64, usize>,
     /// What becomes the turn's opaque fields, unless it is null.
     pub opaque: Value,
     /// Set by the last event of a stream.
@@ -49,6 +53,22 @@ impl Draft {
     pub fn count(&mut self, prompt: Option<u64>, completion: Option<u64>) {
         self.prompt_tokens = prompt.or(self.prompt_tokens);
         self.completion_tokens = completion.or(self.completion_tokens);
+    }
+
+    /// Starts the block with this index.
+    pub fn open_block(&mut self, index: &Value, block: Value) {
+        self.positions.insert(index.as_u64().unwrap_or_default(), self.blocks.len());
+        self.blocks.push(object(block));
+    }
+
+    /// The block with this index, which is started if it has not been.
+    pub fn block(&mut self, index: &Value) -> &mut Value {
+        let next = self.blocks.len();
+        let position = *self.positions.entry(index.as_u64().unwrap_or_default()).or_insert(next);
+        if position == next {
+            self.blocks.push(Map::new().into());
+        }
+        &mut self.blocks[position]
     }
 
     /// The answer, masked, still without its usage. There is none if the server never said that it was whole.
@@ -126,6 +146,16 @@ pub(super) fn text(value: &Value) -> &str {
 /// The items of a list, or none for any other value.
 pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The value if it is an object, or else an empty one. Only an object's fields can be set without a panic.
+pub(super) fn object(value: Value) -> Value {
+    if value.is_object() { value } else { Map::new().into() }
+}
+
+/// The sum of those of these counts that are there, if the first is.
+pub(super) fn sum(usage: &Value, first: &str, others: &[&str]) -> Option<u64> {
+    Some(others.iter().filter_map(|other| usage[other].as_u64()).fold(usage[first].as_u64()?, u64::saturating_add))
 }
 
 /// Arguments as JSON text, whether the server sent that or a value.

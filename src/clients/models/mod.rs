@@ -3,9 +3,12 @@
 mod answer;
 mod chat;
 mod draft;
+mod embeddings;
+mod framing;
 mod image;
 mod model;
 mod providers;
+mod signing;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -13,6 +16,7 @@ mod wire;
 
 pub use answer::{Answer, Stop};
 pub use chat::{Chat, Format, Message, Opaque, Part, Tool, ToolCall, ToolChoice, ToolResult, Turn};
+pub use embeddings::{Embeddings, Purpose, embed};
 pub use image::Image;
 pub(super) use model::Registry;
 pub use model::ask;

@@ -8,6 +8,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::providers::{self, Protocol};
+use super::signing::Signer;
 use super::stream::{self, Listener, outage};
 use super::wire::{Quirk, Wire, images_of, text_of};
 use super::{Answer, Chat, Message};
@@ -91,6 +92,7 @@ pub(super) struct Model<'a> {
     pub spec: &'a ModelSpec,
     pub protocol: &'static dyn Protocol,
     endpoint: Endpoint,
+    signer: Option<Signer>,
     state: std::sync::Arc<State>,
 }
 
@@ -112,10 +114,14 @@ impl<'a> Model<'a> {
             let (key, (header, scheme)) = (endpoint.secret(catalog, source).await?, protocol.key_header());
             endpoint.set_header(header, &format!("{scheme}{}", key.trim()))?;
         }
+        for (name, value) in protocol.headers().iter().filter(|(name, _)| !spec.access.sets_header(name)) {
+            endpoint.set_header(name, value)?;
+        }
+        let signer = Signer::open(&mut endpoint, catalog, spec).await?;
         let slots = spec.max_concurrency.map_or(Semaphore::MAX_PERMITS, |most| most as usize);
         let key = (name.to_owned(), serde_json::to_string(spec).map_err(Fault::failed)?);
         let state = clients.models.0.get(key, || State { slots: Semaphore::new(slots), quirks: Mutex::default() });
-        Ok(Self { spec, protocol, endpoint, state })
+        Ok(Self { spec, protocol, endpoint, signer, state })
     }
 
     /// Waits until `maxConcurrency` allows one more call.
@@ -127,8 +133,12 @@ impl<'a> Model<'a> {
         if let Some(parameters) = &self.spec.parameters {
             merge(&mut body, parameters);
         }
-        let request = Request::new(Method::POST, self.endpoint.url(path)?).json(&body);
-        self.endpoint.send(request).await
+        let (url, body) = (self.endpoint.url(path)?, serde_json::to_vec(&body).map_err(Fault::failed)?);
+        let request = match &self.signer {
+            Some(signer) => signer.post(url, &body)?,
+            None => Request::new(Method::POST, url),
+        };
+        self.endpoint.send(request.body("application/json", body)).await
     }
 
     async fn ask(&self, chat: &Chat, listener: Option<Listener<'_>>) -> Result<Reply, CallError> {

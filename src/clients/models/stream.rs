@@ -8,6 +8,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 use super::draft::{Draft, text};
+use super::framing;
 use super::providers::Protocol;
 use crate::api::FaultKind;
 use crate::clients::http::{Response, again_after};
@@ -47,13 +48,17 @@ pub(super) async fn read(
             .events()
             .try_filter_map(async |event| Ok(event.data.filter(|data| !data.trim().is_empty())))
             .boxed(),
+        Some("application/x-ndjson") => framing::lines(response).boxed(),
+        Some("application/vnd.amazon.eventstream") => framing::aws_events(response).boxed(),
         _ => {
             let body = response.bytes().await?;
             let body = response.decode(&body);
             if let Ok(whole) = serde_json::from_str::<Value>(&body) {
                 reported_error(&whole, &mask)?;
                 protocol.read_whole(&whole, &mut draft);
-                draft.stop.ok_or_else(|| not_understood(&body, &mask))?;
+                if draft.stop.is_none() && draft.failure.is_none() {
+                    return Err(not_understood(&body, &mask));
+                }
                 futures::stream::empty().boxed()
             } else {
                 // A proxy may have buffered a stream and labelled it as something else.
@@ -89,9 +94,7 @@ pub(super) async fn read(
     if let Some(reason) = &draft.failure {
         return Err(outage(format!("the server gave up on the answer: {}", mask.excerpt(reason))));
     }
-    if !protocol.keeps_opaque(&draft) {
-        draft.opaque = Value::Null;
-    }
+    protocol.conclude(&mut draft);
     if listener.is_some() && draft.stop.is_some() {
         pending.push_str(draft.text.get(heard..).unwrap_or_default());
         mask.text(&mut pending);
@@ -110,7 +113,8 @@ pub(super) fn reported_error(event: &Value, mask: &Mask) -> Result<(), CallError
     let message = format!("the server reported an error: {}", mask.excerpt(&error.to_string()));
     let status = error["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
     let is_mistake = status.is_some_and(|status| status.is_client_error() && again_after(status) == Again::Never)
-        || [&error["type"], &error["code"]].into_iter().any(|kind| text(kind).starts_with("invalid_"));
+        || [&error["type"], &error["code"]].into_iter().any(|kind| text(kind).starts_with("invalid_"))
+        || error["type"] == "validationException";
     Err(if is_mistake { CallError::new(FaultKind::Failed, Again::Never, message) } else { outage(message) })
 }
 

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::providers::schema;
 use super::{Chat, Format, Image, Message, Part, Tool, ToolCall, ToolChoice, ToolResult, Turn};
 use crate::api::ModelSpec;
 
@@ -21,6 +22,8 @@ pub(super) enum Quirk {
     NoStreamOptions,
     /// Of `max_tokens` and `max_completion_tokens`, the server knows the one that was not expected.
     OtherTokenLimit,
+    /// A model that does not reason has no reasoning to encrypt.
+    NoEncryptedReasoning,
     /// The server cannot hold an answer to a schema, or not to this one.
     NoFormat,
 }
@@ -68,7 +71,7 @@ impl<'a> Wire<'a> {
     pub fn tools(&self, key: &str, wrap: impl Fn(Value) -> Value) -> Option<Vec<Value>> {
         let declare = |tool: &Tool| {
             let description = Some(&tool.description).filter(|text| !text.is_empty());
-            let declared = json!({"name": tool_name(&tool.name), "description": description, key: parameters(tool)});
+            let declared = json!({"name": tool_name(&tool.name), "description": description, key: schema::parameters(&tool.parameters)});
             wrap(without_nulls(declared))
         };
         (!self.chat.tools.is_empty()).then(|| self.chat.tools.iter().map(declare).collect())
@@ -96,6 +99,19 @@ impl<'a> Wire<'a> {
         turn.opaque.as_ref().filter(|opaque| opaque.origin == self.origin()).map(|opaque| &opaque.data)
     }
 
+    /// A turn as blocks, for protocols that keep those whole as its opaque fields: they, or else new ones.
+    pub fn assistant(
+        &self,
+        turn: &Turn,
+        text: impl Fn(&str) -> Value,
+        call: impl Fn(&ToolCall) -> Value,
+    ) -> Vec<Value> {
+        match self.opaque(turn) {
+            Some(Value::Array(blocks)) => blocks.clone(),
+            _ => words(turn).map(text).into_iter().chain(turn.tool_calls.iter().map(call)).collect(),
+        }
+    }
+
     /// The field, not yet left out, that a server names in refusing this request.
     pub fn quirk_in(&self, refusal: &str) -> Option<Quirk> {
         let refusal = refusal.to_lowercase();
@@ -105,7 +121,12 @@ impl<'a> Wire<'a> {
             (Quirk::NoTemperature, self.chat.temperature.is_some() && unknown && says(&["temperature"])),
             (Quirk::NoStreamOptions, self.stream() && says(&["stream_options"])),
             (Quirk::OtherTokenLimit, self.chat.max_tokens.is_some() && unknown && says(&["max_completion_tokens"])),
-            (Quirk::NoFormat, *self.format() != Format::Text && says(&["format", "schema", "grammar", "output"])),
+            (Quirk::NoEncryptedReasoning, unknown && says(&["encrypted content", "encrypted_content"])),
+            (
+                Quirk::NoFormat,
+                *self.format() != Format::Text
+                    && says(&["format", "schema", "grammar", "output_config", "outputconfig", "json mode"]),
+            ),
         ];
         quirks.into_iter().find(|(quirk, named)| *named && !self.quirks.contains(quirk)).map(|(quirk, _)| quirk)
     }
@@ -115,18 +136,18 @@ impl<'a> Wire<'a> {
 /// it depends on nothing else, so it stays the same from turn to turn.
 pub(super) fn tool_name(name: &str) -> Cow<'_, str> {
     let starts_well = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    if is_plain(name, LONGEST_NAME) && starts_well(name) {
+    if is_plain(name, LONGEST_NAME, "_-") && starts_well(name) {
         return name.into();
     }
-    let plain = name.chars().map(|c| if is_plain_char(c) { c } else { '_' });
+    let plain = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
     let lead = (!starts_well(name)).then_some('_');
     let stem: String = lead.into_iter().chain(plain).take(LONGEST_NAME - 10).collect();
     format!("{stem}_{}", digest(name)).into()
 }
 
-/// An ID that every provider but Mistral takes, for a call that another provider may have named.
-pub(super) fn call_id(id: &str) -> Cow<'_, str> {
-    if is_plain(id, 40) { id.into() } else { digest(id).into() }
+/// A call's ID if this provider takes it, which it may not if another provider made it.
+pub(super) fn call_id<'a>(id: &'a str, longest: usize, punctuation: &str) -> Cow<'a, str> {
+    if is_plain(id, longest, punctuation) { id.into() } else { digest(id).into() }
 }
 
 /// Nine letters and digits that stand for the text.
@@ -134,21 +155,8 @@ pub(super) fn digest(text: &str) -> String {
     Sha256::digest(text).iter().take(9).filter_map(|byte| char::from_digit(u32::from(byte % 32), 32)).collect()
 }
 
-fn is_plain(text: &str, longest: usize) -> bool {
-    (1..=longest).contains(&text.len()) && text.chars().all(is_plain_char)
-}
-
-fn is_plain_char(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
-}
-
-/// A tool's schema with what providers insist on: an object, with `properties` even if it has none.
-fn parameters(tool: &Tool) -> Value {
-    let mut schema = tool.parameters.as_object().cloned().unwrap_or_default();
-    schema.remove("$schema");
-    schema.insert("type".into(), "object".into());
-    schema.entry("properties").or_insert_with(|| Map::new().into());
-    schema.into()
+fn is_plain(text: &str, longest: usize, punctuation: &str) -> bool {
+    (1..=longest).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
 
 /// The arguments of an earlier call. Servers refuse a conversation in which they are not an object.
@@ -165,7 +173,29 @@ pub(super) fn words(turn: &Turn) -> Option<&str> {
 }
 
 /// Stands for empty text where a provider refuses that.
-pub(super) const NOTHING: &str = "(empty)";
+const NOTHING: &str = "(empty)";
+
+/// Parts in a protocol's own form. Providers refuse empty text, and a message with no parts.
+pub(super) fn blocks(parts: &[Part], text: impl Fn(&str) -> Value, image: impl Fn(&Image) -> Value) -> Vec<Value> {
+    let block = |part: &Part| match part {
+        Part::Text(words) => (!words.trim().is_empty()).then(|| text(words)),
+        Part::Image(picture) => Some(image(picture)),
+    };
+    let blocks: Vec<_> = parts.iter().filter_map(block).collect();
+    if blocks.is_empty() { vec![text(NOTHING)] } else { blocks }
+}
+
+/// Messages of `role` and `content`, with neighbours of one role joined, for protocols whose roles must alternate.
+pub(super) fn alternating(messages: impl Iterator<Item = (&'static str, Vec<Value>)>) -> Vec<Value> {
+    let mut joined: Vec<(&str, Vec<Value>)> = Vec::new();
+    for (role, blocks) in messages {
+        match joined.last_mut() {
+            Some((last, content)) if *last == role => content.extend(blocks),
+            _ => joined.push((role, blocks)),
+        }
+    }
+    joined.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
+}
 
 pub(super) fn text_of(parts: &[Part]) -> String {
     let texts = parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None });

@@ -66,6 +66,9 @@ connections: |-
 models: |-
   [
     string(object.?spec.?apiKeyFrom.?secretKeyRef.?name.orValue('')),
+    string(object.?spec.?aws.?accessKeyIdFrom.?secretKeyRef.?name.orValue('')),
+    string(object.?spec.?aws.?secretAccessKeyFrom.?secretKeyRef.?name.orValue('')),
+    string(object.?spec.?aws.?sessionTokenFrom.?secretKeyRef.?name.orValue('')),
     string(object.?spec.?basicAuth.?passwordFrom.?secretKeyRef.?name.orValue('')),
     string(object.?spec.?basicAuth.?usernameFrom.?secretKeyRef.?name.orValue('')),
     string(object.?spec.?bearerTokenFrom.?secretKeyRef.?name.orValue('')),

@@ -1,29 +1,45 @@
 //! OpenAI's chat completions, which nearly every gateway and local server speaks too.
 
+use std::borrow::Cow;
+
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Protocol, schema};
+use super::{BEARER, Embedder, Protocol, schema, segment, under};
 use crate::api::ModelSpec;
 use crate::clients::models::draft::{Draft, DraftCall, append, items, json_text, text};
 use crate::clients::models::wire::{self, Quirk, Step, Wire, images_of, text_of, tool_name, without_nulls};
-use crate::clients::models::{Format, Image, Part, Stop, ToolChoice, ToolResult, Turn};
+use crate::clients::models::{Format, Image, Part, Purpose, Stop, ToolChoice, ToolResult, Turn};
 
 pub(super) const OPENAI_URL: &str = "https://api.openai.com/v1";
 
-pub(super) struct Completions;
+/// The protocol, by dialect.
+#[derive(PartialEq)]
+pub(super) enum Completions {
+    Openai,
+    Azure,
+    Mistral,
+}
 
 impl Protocol for Completions {
     fn base_url(&self, spec: &ModelSpec) -> String {
-        spec.url.as_deref().unwrap_or(OPENAI_URL).into()
+        let url = spec.url.as_deref();
+        match self {
+            Self::Openai => url.unwrap_or(OPENAI_URL).into(),
+            Self::Azure => under(url.unwrap_or_default(), &["/v1", "/openai"], "/openai"),
+            Self::Mistral => under(url.unwrap_or("https://api.mistral.ai"), &["/v1"], "/v1"),
+        }
+    }
+
+    fn key_header(&self) -> (&'static str, &'static str) {
+        if *self == Self::Azure { ("api-key", "") } else { BEARER }
     }
 
     fn request(&self, wire: &Wire) -> (String, Value) {
         // OpenAI's newer models refuse `max_tokens`, and many other servers ignore `max_completion_tokens`.
-        let is_openai = self.base_url(wire.spec).starts_with(OPENAI_URL);
-        let is_new = is_openai != wire.quirks.contains(&Quirk::OtherTokenLimit);
+        let is_new = self.is_openais_own(wire) != wire.quirks.contains(&Quirk::OtherTokenLimit);
         let token_limit = if is_new { "max_completion_tokens" } else { "max_tokens" };
-        let counts = wire.stream() && !wire.quirks.contains(&Quirk::NoStreamOptions);
+        let counts = wire.stream() && *self != Self::Mistral && !wire.quirks.contains(&Quirk::NoStreamOptions);
         let body = json!({
             "model": wire.spec.model,
             "stream": wire.stream(),
@@ -40,7 +56,7 @@ impl Protocol for Completions {
         });
         let mut body = without_nulls(body);
         body["messages"] = self.messages(wire).into();
-        ("chat/completions".into(), body)
+        (self.path(wire.spec, "chat/completions"), body)
     }
 
     fn read_whole(&self, body: &Value, draft: &mut Draft) {
@@ -75,28 +91,69 @@ impl Protocol for Completions {
         draft.closed = true;
     }
 
-    fn keeps_opaque(&self, draft: &Draft) -> bool {
-        !draft.calls.is_empty()
+    fn embedder(&self) -> Option<&dyn Embedder> {
+        Some(self)
+    }
+}
+
+impl Embedder for Completions {
+    fn request(&self, spec: &ModelSpec, texts: &[&str], _: Purpose) -> (String, Value) {
+        let dimensions = if *self == Self::Mistral { "output_dimension" } else { "dimensions" };
+        let body =
+            json!({"model": spec.model, "input": texts, "encoding_format": "float", dimensions: spec.dimensions});
+        (self.path(spec, "embeddings"), without_nulls(body))
+    }
+
+    fn read<'a>(&self, body: &'a Value) -> (Vec<&'a Value>, Option<u64>) {
+        let mut data: Vec<_> = items(&body["data"]).iter().collect();
+        data.sort_by_key(|item| item["index"].as_u64());
+        (data.into_iter().map(|item| &item["embedding"]).collect(), body["usage"]["prompt_tokens"].as_u64())
     }
 }
 
 impl Completions {
+    fn is_openais_own(&self, wire: &Wire) -> bool {
+        *self == Self::Azure
+            || *self == Self::Openai && wire.spec.url.as_ref().is_none_or(|url| url.contains("api.openai.com"))
+    }
+
+    fn path(&self, spec: &ModelSpec, operation: &str) -> String {
+        match (self, &spec.api_version) {
+            (Self::Azure, Some(version)) => {
+                format!("deployments/{}/{operation}?api-version={}", segment(&spec.model), segment(version))
+            }
+            (Self::Azure, None) => format!("v1/{operation}"),
+            _ => operation.into(),
+        }
+    }
+
+    fn call_id<'a>(&self, wire: &Wire, id: &'a str) -> Cow<'a, str> {
+        match self {
+            Self::Mistral if id.len() == 9 => wire::call_id(id, 9, ""),
+            Self::Mistral => wire::digest(id).into(),
+            _ if self.is_openais_own(wire) => wire::call_id(id, 40, "_-"),
+            // Some models and gateways keep meaning in an ID.
+            _ => id.into(),
+        }
+    }
+
     fn messages(&self, wire: &Wire) -> Vec<Value> {
         let mut messages = Vec::from_iter(wire.instructions().map(|text| json!({"role": "system", "content": text})));
         for step in wire.steps() {
             match step {
                 Step::User(parts) => messages.push(json!({"role": "user", "content": content(parts)})),
-                Step::Assistant(turn) => messages.push(self.assistant(turn, wire.opaque(turn).unwrap_or(&Value::Null))),
-                Step::Results(results) => messages.extend(self.results(&results)),
+                Step::Assistant(turn) => messages.push(self.assistant(wire, turn)),
+                Step::Results(results) => messages.extend(self.results(wire, &results)),
             }
         }
         messages
     }
 
-    fn assistant(&self, turn: &Turn, opaque: &Value) -> Value {
+    fn assistant(&self, wire: &Wire, turn: &Turn) -> Value {
+        let opaque = wire.opaque(turn).unwrap_or(&Value::Null);
         let calls = turn.tool_calls.iter().enumerate().map(|(position, call)| {
             without_nulls(json!({
-                "id": wire::call_id(&call.id),
+                "id": self.call_id(wire, &call.id),
                 "type": "function",
                 "function": {"name": tool_name(&call.name), "arguments": wire::arguments(call).to_string()},
                 "extra_content": opaque["calls"][position.to_string()],
@@ -113,12 +170,15 @@ impl Completions {
         message
     }
 
-    fn results(&self, results: &[&ToolResult]) -> Vec<Value> {
-        let answer = |result: &&ToolResult| json!({"role": "tool", "tool_call_id": wire::call_id(&result.call_id), "content": text_of(&result.content)});
-        // A tool's message can hold only text, so its images follow as the user's.
+    fn results(&self, wire: &Wire, results: &[&ToolResult]) -> Vec<Value> {
+        let answer = |result: &ToolResult, content: Value| json!({"role": "tool", "tool_call_id": self.call_id(wire, &result.call_id), "content": content});
+        if *self == Self::Mistral {
+            return results.iter().map(|result| answer(result, content(&result.content))).collect();
+        }
+        // Elsewhere a tool's message can hold only text, so its images follow as the user's.
         let images: Vec<_> = results.iter().flat_map(|result| images_of(&result.content)).map(image).collect();
         let shown = (!images.is_empty()).then(|| json!({"role": "user", "content": images}));
-        results.iter().map(answer).chain(shown).collect()
+        results.iter().map(|result| answer(result, text_of(&result.content).into())).chain(shown).collect()
     }
 }
 
@@ -139,11 +199,7 @@ fn content(parts: &[Part]) -> Value {
     if images_of(parts).next().is_none() {
         return text_of(parts).into();
     }
-    let part = |part: &Part| match part {
-        Part::Text(text) => json!({"type": "text", "text": text}),
-        Part::Image(picture) => image(picture),
-    };
-    parts.iter().map(part).collect()
+    wire::blocks(parts, |text| json!({"type": "text", "text": text}), image).into()
 }
 
 fn image(image: &Image) -> Value {
