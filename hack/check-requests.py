@@ -81,8 +81,8 @@ def bedrock(body: Body) -> None:
 
 def ollama(body: Body) -> None:
     for message in body["messages"]:
-        if "images" in message:
-            message["images"] = [{"value": image.encode()} for image in message["images"]]
+        message["images"] = [{"value": image} for image in message.get("images", [])]
+        fits("ollama._types.Message", OLLAMA_ONLY)(message)
     fits("ollama._types.ChatRequest", OLLAMA_ONLY)(body)
 
 

@@ -9,6 +9,7 @@ pub mod support;
 mod cases;
 mod chaos;
 mod cli;
+mod clients;
 mod executor;
 mod install;
 mod layout;
