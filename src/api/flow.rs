@@ -1,13 +1,14 @@
 //! Flow: a graph of nodes.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::nodes::{Ask, NodeTypes, RequireApproval};
-use super::{Budget, Duration, Json, Readiness, Text, is_default, limits};
+use super::{Budget, Duration, Json, Readiness, SkillSpec, Text, is_default, limits};
 
 /// The graph, and the defaults of its Runs.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +48,10 @@ pub struct FlowSpec {
     /// Limits how many Runs of this Flow are under way at once. Waiting Runs count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<Concurrency>,
+    /// The Skills that a Run has pinned with the Flow. No manifest has this field: see [`Self::absorb`].
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(skip)]
+    pub skills: BTreeMap<String, SkillSpec>,
 }
 
 /// One step.

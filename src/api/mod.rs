@@ -17,6 +17,7 @@ mod protocols;
 mod reference;
 mod run;
 mod run_status;
+mod skill;
 mod values;
 
 pub use approval::*;
@@ -33,6 +34,7 @@ pub use protocols::*;
 pub use reference::*;
 pub use run::*;
 pub use run_status::*;
+pub use skill::*;
 pub use values::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -50,6 +52,7 @@ pub const KINDS: &[(&str, Definition)] = &[
     ("Run", Run::crd),
     ("Model", Model::crd),
     ("Connection", Connection::crd),
+    ("Skill", Skill::crd),
     ("Approval", Approval::crd),
     ("ExecutorPool", ExecutorPool::crd),
     ("Journal", Journal::crd),

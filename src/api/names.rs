@@ -6,6 +6,8 @@ use sha2::{Digest, Sha256};
 pub const FLOW_LABEL: &str = "weir.dev/flow";
 /// On everything that belongs to one Run: that Run's UID.
 pub const RUN_LABEL: &str = "weir.dev/run-uid";
+/// On the Journals that hold memory: the second, counted from 1970, after which they are deleted.
+pub const EXPIRES_LABEL: &str = "weir.dev/expires";
 /// On executor pods and their Leases: the [`label_value`] of their pool's name.
 pub const POOL_LABEL: &str = "weir.dev/pool";
 

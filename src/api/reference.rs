@@ -37,6 +37,7 @@ pub enum Kind {
     Flow,
     Model,
     Connection,
+    Skill,
     Secret,
     ExecutorPool,
     Run,

@@ -205,12 +205,41 @@ pub struct NodeStatus {
     /// How far a `forEach` has come.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
+    /// What an agent has done.
+    #[serde(flatten)]
+    pub steps: Steps,
     /// The child Run that does this node's work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     /// What went less than well without failing the node.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+}
+
+/// What an agent has done in one execution.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Steps {
+    /// How many times an agent's model has answered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub turns: u32,
+    /// How many tool calls it has asked for, valid or not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_calls: u32,
+    /// The calls of each of the first 16 tools that it has used.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: std::collections::BTreeMap<String, u32>,
+}
+
+impl Steps {
+    /// Counts a call, of a tool that exists or of none.
+    pub fn count_call(&mut self, tool: Option<&str>) {
+        self.tool_calls += 1;
+        let name = tool.map(|name| format!("{name:.64}"));
+        if let Some(name) = name.filter(|name| self.tools.len() < 16 || self.tools.contains_key(name)) {
+            *self.tools.entry(name).or_default() += 1;
+        }
+    }
 }
 
 /// Counts of items.

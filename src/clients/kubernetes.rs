@@ -116,6 +116,7 @@ impl Catalog for ApiCatalog {
             Kind::Flow => Flow::url_path,
             Kind::Model => Model::url_path,
             Kind::Connection => Connection::url_path,
+            Kind::Skill => crate::api::Skill::url_path,
             Kind::Secret => Secret::url_path,
             Kind::ExecutorPool => ExecutorPool::url_path,
             Kind::Run => Run::url_path,

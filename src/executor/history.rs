@@ -64,7 +64,11 @@ pub fn history(entries: &[Bytes]) -> Result<Vec<Line>, String> {
     let folded = State::fold(entries, &Plans::default(), |state, record| {
         lines.extend(started.take().map(|(id, at)| Line { at, path: path(state, id), text: "started".into() }));
         let (id, at, text) = match record {
-            Record::Keep { .. } | Record::Assume { .. } | Record::Enter { .. } | Record::Clear { .. } => return,
+            Record::Keep { .. }
+            | Record::Note { .. }
+            | Record::Assume { .. }
+            | Record::Enter { .. }
+            | Record::Clear { .. } => return,
             Record::Start { id, at, .. } => return started = Some((*id, *at)),
             Record::Begin(begin) => (&0, &begin.at, "began".into()),
             Record::Child { id, at, run } => (id, at, format!("created Run `{run}`")),

@@ -12,7 +12,7 @@ use super::journal::Begin;
 use super::size;
 use crate::api::{
     Budget, Concurrency, ConnectionSpec, Duration, ExecutorPoolSpec, FlowSpec, FlowVersion, Kind, ModelSpec, ObjectRef,
-    Run, SecretKeyRef, Use, names, secrets_of,
+    Run, SecretKeyRef, SkillSpec, Use, names, secrets_of,
 };
 use crate::clients::{Catalog, Object};
 use crate::graph::{self, Plan, Program};
@@ -97,6 +97,7 @@ struct Survey<'a> {
     secrets: BTreeSet<SecretKeyRef>,
     flows: BTreeMap<ObjectRef, Arc<Plan>>,
     models: BTreeMap<ObjectRef, ModelSpec>,
+    skills: BTreeMap<ObjectRef, SkillSpec>,
     uses: Vec<Use>,
     missing: Vec<(ObjectRef, String)>,
     broken: Vec<(ObjectRef, String)>,
@@ -107,8 +108,8 @@ impl<'a> Survey<'a> {
     const MANY: usize = 32;
 
     fn new(catalog: &'a dyn Catalog, plans: &'a Plans) -> Self {
-        let (seen, secrets, flows, models, uses, missing, broken) = Default::default();
-        Self { catalog, plans, seen, secrets, flows, models, uses, missing, broken }
+        let (seen, secrets, flows, models, skills, uses, missing, broken) = Default::default();
+        Self { catalog, plans, seen, secrets, flows, models, skills, uses, missing, broken }
     }
 
     async fn follow(&mut self, mut wanted: Vec<ObjectRef>) -> Result<(), Unresolved> {
@@ -151,6 +152,13 @@ impl<'a> Survey<'a> {
                 return Ok(plan.needs().into_iter().cloned().collect());
             }
             Kind::Secret | Kind::Run | Kind::Approval => return Ok(vec![]),
+            Kind::Skill => {
+                let skill = object.spec()?;
+                let (compiled, needs) = graph::check_skill(&skill);
+                compiled.result()?;
+                self.skills.insert(name.clone(), skill);
+                return Ok(needs);
+            }
             Kind::Model => {
                 let model = self.models.entry(name.clone()).or_insert(object.spec()?);
                 (model.problems(), named(Kind::Model, model.fallbacks.clone()))
@@ -177,7 +185,10 @@ impl<'a> Survey<'a> {
             if Some(object) == subject { problems.clone() } else { format!("{object} is invalid: {problems}") }
         };
         if let Err(message) = shape {
-            Err(Unresolved::Broken(self.flows.keys().take(Self::MANY).cloned().collect(), message))
+            Err(Unresolved::Broken(
+                self.flows.keys().chain(self.skills.keys()).take(Self::MANY).cloned().collect(),
+                message,
+            ))
         } else if !self.broken.is_empty() {
             let message = self.broken.iter().take(Self::MANY).map(introduce).collect::<Vec<_>>().join("\n");
             Err(Unresolved::Broken(objects(&self.broken), message))
@@ -192,9 +203,27 @@ impl<'a> Survey<'a> {
     /// Follows a Flow's needs, and checks it together with the Flows that it calls.
     async fn link(&mut self, root: Arc<Plan>, subject: Option<&ObjectRef>) -> Result<Program, Unresolved> {
         self.follow(root.needs().into_iter().cloned().collect()).await?;
-        let program = Program { root, flows: self.flows.clone() };
-        self.verdict(subject, program.check())?;
-        Ok(program.called_only())
+        let equip = || {
+            let flows = self.flows.iter().map(|(name, plan)| Ok((name.clone(), self.equip(plan.clone())?)));
+            let program = Program { root: self.equip(root)?, flows: flows.collect::<Result<_, String>>()? };
+            program.check().map(|()| program)
+        };
+        let program = equip();
+        self.verdict(subject, program.as_ref().map(drop).map_err(String::clone))?;
+        Ok(program.map_err(Unresolved::Invalid)?.called_only())
+    }
+
+    /// Takes the Skills that a Flow uses into it, and then those that their nodes use.
+    fn equip(&self, mut plan: Arc<Plan>) -> Result<Arc<Plan>, String> {
+        loop {
+            let used: Vec<_> = plan.needs().into_iter().filter_map(|need| self.skills.get_key_value(need)).collect();
+            if used.is_empty() {
+                return Ok(plan);
+            }
+            let mut spec = FlowSpec::clone(&plan.spec);
+            used.into_iter().try_for_each(|(name, skill)| spec.absorb(&name.name, skill.clone()))?;
+            plan = self.plans.of(&spec)?;
+        }
     }
 
     /// Refuses a `cost` budget, the Run's own or a Flow's, under which a Model with no price can be called.

@@ -11,7 +11,8 @@ use bytes::Bytes;
 use super::Plans;
 use super::journal::{Begin, Id, Kept, Record};
 use super::state::State;
-use crate::api::{Outcome, RetryOf};
+use crate::api::{FaultKind, Outcome, RetryOf};
+use crate::clients::Reply;
 use crate::engine;
 use crate::graph::{NodeId, Plan, did_you_mean};
 use crate::nodes::{Change, Ending, Evidence};
@@ -36,8 +37,12 @@ struct Work {
 /// What is known of an open execution.
 #[derive(Default)]
 struct Notes {
-    /// Whether it has run other nodes.
+    /// Whether it has run other nodes, or has gone on from an effect that must not be repeated.
     calls: bool,
+    /// Whether it has begun such an effect.
+    acted: bool,
+    /// The trail of a repeatable effect, if that is the last thing that it began.
+    last: Option<String>,
     /// The changes of state that its callees made, which must be kept with it.
     changes: Vec<Change>,
     /// The evidence that was found inside it, likewise.
@@ -143,17 +148,27 @@ impl Work {
             // Its own place in the order is unknown until it is used, so it counts as late.
             Record::Keep { trail, kept } => _ = self.kept.insert(trail.clone(), (Id::MAX, kept.clone())),
             Record::Start { flow, call, .. } => {
-                self.notes.entry(call.as_ref().map_or(*flow, |call| call.by)).or_default().calls = true
+                let notes = self.notes.entry(call.as_ref().map_or(*flow, |call| call.by)).or_default();
+                (notes.calls, notes.last) = (true, None);
             }
-            Record::Intent { id, .. } => {
+            Record::Intent { id, key, repeatable, .. } => {
                 let (execution, outermost) = locate(*id)?;
                 self.unfinished.insert(execution.path.clone(), (execution.trail.clone(), outermost));
-                let faults = std::mem::take(&mut self.notes.get_mut(id)?.faults);
+                let notes = self.notes.entry(*id).or_default();
+                notes.calls |= notes.acted && *repeatable;
+                notes.acted |= !repeatable;
+                notes.last = repeatable.then(|| format!("{}/{key}", execution.trail));
+                let faults = std::mem::take(&mut notes.faults);
                 self.kept.extend(faults.into_iter().map(|(trail, ending)| (trail, (outermost, Kept::Ending(ending)))));
             }
             Record::Reply { id, key, reply, .. } => {
                 let (execution, outermost) = locate(*id)?;
                 self.kept.insert(format!("{}/{key}", execution.trail), (outermost, Kept::Reply(reply.clone())));
+            }
+            Record::Note { id, key, value } => {
+                let (execution, outermost) = locate(*id)?;
+                let reply = Reply { value: value.clone(), ..Reply::default() };
+                self.kept.insert(format!("{}/{key}", execution.trail), (outermost, Kept::Reply(reply)));
             }
             Record::Timer { id, key, until, .. } => {
                 let (execution, outermost) = locate(*id)?;
@@ -162,7 +177,7 @@ impl Work {
             Record::Retry { id, .. } => self.forget_inside(&state.open.get(id)?.trail),
             Record::End { id, ending, .. } => {
                 let (execution, outermost) = locate(*id)?;
-                let (Notes { calls, mut changes, mut evidence, .. }, trail) =
+                let (Notes { calls, last, mut changes, mut evidence, .. }, trail) =
                     (self.notes.remove(id).unwrap_or_default(), execution.trail.clone());
                 changes.extend(ending.changes.iter().cloned());
                 evidence.extend(ending.evidence.iter().cloned());
@@ -193,6 +208,9 @@ impl Work {
                 } else if !calls && ending.outcome != Outcome::Cancelled {
                     // What it was told led to its fault, so it asks again.
                     self.forget_inside(&trail);
+                } else if let Some(last) = last.filter(|_| ending.outcome == Outcome::Fault(FaultKind::Failed)) {
+                    // An agent keeps the turns that it has acted on, but not the answer that failed it.
+                    self.kept.remove(&last);
                 }
             }
             _ => {}

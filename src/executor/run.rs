@@ -20,7 +20,7 @@ use crate::api::{Kind, ObjectRef, Run, RunPhase, RunStatus, Time};
 use crate::clients::Clients;
 use crate::nodes::{Services, Stop};
 use crate::script::Workers;
-use crate::store::{self, Appender};
+use crate::store::{self, Appender, Pages};
 
 /// The least time between two writes of a Running status.
 const STATUS_EVERY: Duration = Duration::from_millis(250);
@@ -85,6 +85,7 @@ struct Opened {
     state: State,
     journal: Writer,
     appender: Box<dyn Appender>,
+    pages: Arc<dyn Pages>,
 }
 
 impl Executor {
@@ -129,7 +130,9 @@ impl Executor {
         let (entries, appender) =
             if epoch <= 1 { (vec![], store.create(&log, epoch)) } else { store.open(&log, epoch).await? };
         match State::fold(&entries, &self.plans, |_, _| {}) {
-            Ok(Some((state, encoder))) => return Ok(Ok(Opened { state, journal: Writer::new(encoder), appender })),
+            Ok(Some((state, encoder))) => {
+                return Ok(Ok(Opened { state, journal: Writer::new(encoder), appender, pages: store.pages() }));
+            }
             Ok(None) => {}
             Err(problem) => return Ok(Err(End::failed("JournalUnreadable", &problem))),
         }
@@ -145,7 +148,7 @@ impl Executor {
             journal.push(&mut record);
             state.apply(record).map_err(Abort::Unavailable)?;
         }
-        Ok(Ok(Opened { state, journal, appender }))
+        Ok(Ok(Opened { state, journal, appender, pages: store.pages() }))
     }
 
     async fn carry_on(
@@ -155,12 +158,16 @@ impl Executor {
         signals: &Signals,
         opened: Opened,
     ) -> Result<(End, Option<State>), Abort> {
-        let Opened { state, journal, appender } = opened;
+        let Opened { state, journal, appender, pages } = opened;
         if let Some(finish) = state.finish.clone() {
             return Ok((End::Finished(finish), Some(state)));
         }
-        let services =
-            Services { catalog: platform.catalog(), clients: self.clients.clone(), workers: self.workers.clone() };
+        let services = Services {
+            catalog: platform.catalog(),
+            clients: self.clients.clone(),
+            workers: self.workers.clone(),
+            pages,
+        };
         let (state, activity, metrics) = (Mutex::new(state), Activity::default(), self.metrics.as_ref());
         let session = Session { run, platform, services, state, journal, activity, drain: &signals.drain, metrics };
         let work = async {

@@ -7,8 +7,8 @@ use super::plan::{find_cycle, show_cycle};
 use super::problem::Problems;
 use super::{Edge, Node, NodeId, Plan, Problem, Scripts, When, loops};
 use crate::api::nodes::{Description, NodeTypes, Part, Role};
-use crate::api::{self, FaultKind, FlowSpec, limits};
-use crate::script::Reads;
+use crate::api::{self, FaultKind, FlowSpec, Kind, limits};
+use crate::script::{Parameter, Reads};
 
 /// What [`compile`] gives.
 pub struct Compiled {
@@ -63,6 +63,9 @@ pub fn compile(spec: &FlowSpec) -> Compiled {
     if let Some(cycle) = find_cycle(plan.nodes.len(), |node| plan.nodes[node].callees.iter().copied()) {
         let shown = show_cycle(&cycle, |node| &plan.nodes[node].name);
         problems.error(format!("nodes.{}", cycle[0]), format!("nodes call each other recursively: {shown}"));
+    }
+    for (id, node) in plan.nodes.iter().enumerate().filter(|(_, node)| !node.called && !node.parameters.is_empty()) {
+        problems.warning(format!("nodes.{id}"), format!("node `{}` uses `fromAi`, but is no agent's tool", node.name));
     }
     loops::analyse(&mut plan, &mut problems, complete);
     let sound = !problems.0.iter().any(Problem::is_error);
@@ -128,11 +131,21 @@ impl Compiler {
         let place = Place { path: format!("nodes.{node}.{field}"), subject };
         let scripts = &mut self.plan.scripts;
         let checked = match part {
-            Part::Template(text) => scripts.add_template(&text).map(|template| self.reads(&place, template.reads())),
+            Part::Template(text) => scripts.add_template(&text).and_then(|template| {
+                self.reads(&place, template.reads());
+                template.reads().parameters.iter().try_for_each(|parameter| self.parameter(node, parameter))
+            }),
             Part::Expression(text) => scripts.add_expression(&text).map(|code| self.reads(&place, code.reads())),
             Part::Pattern(text) => scripts.add_pattern(&text),
             Part::Schema(schema) => scripts.add_schema(&schema),
             Part::Callee(name) => self.callee(&name).map(|callee| self.plan.nodes[node].callees.push(callee)),
+            Part::Need(object) if object.kind == Kind::Skill && self.plan.spec.skills.contains_key(&object.name) => {
+                let mut added = Description::default();
+                self.plan.spec.skills[&object.name].describe(&mut added);
+                added.parts.retain(|(_, part)| !matches!(part, Part::Need(inner) if inner.kind == Kind::Skill));
+                added.parts.into_iter().for_each(|(inner, part)| self.part(node, &format!("{field}.{inner}"), part));
+                Ok(())
+            }
             Part::Need(object) if is_object_name(&object.name) => {
                 self.plan.nodes[node].needs.push(object);
                 Ok(())
@@ -148,6 +161,27 @@ impl Compiler {
         if let Err(message) = checked {
             self.problems.error(place.path, format!("{}: {message}", place.subject));
         }
+    }
+
+    /// Calls of `fromAi` with one name are one parameter, with all that any of them says of it.
+    fn parameter(&mut self, node: NodeId, new: &Parameter) -> Result<(), String> {
+        const MOST: usize = 256;
+        let parameters = &mut self.plan.nodes[node].parameters;
+        let Some(known) = parameters.iter_mut().find(|known| known.name == new.name) else {
+            if parameters.len() == MOST {
+                return Err(format!("a node has at most {MOST} `fromAi` parameters"));
+            }
+            parameters.push(new.clone());
+            return Ok(());
+        };
+        known.required |= new.required;
+        for (keyword, value) in new.schema.as_object().into_iter().flatten() {
+            if known.schema.get(keyword).is_some_and(|earlier| earlier != value) {
+                return Err(format!("another `fromAi` gives `{}` a different {keyword}", new.name));
+            }
+            known.schema[keyword] = value.clone();
+        }
+        Ok(())
     }
 
     fn flow_fields(&mut self, spec: &FlowSpec) {

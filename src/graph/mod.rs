@@ -7,6 +7,7 @@ mod problem;
 mod program;
 mod schema;
 mod scripts;
+mod skill;
 #[cfg(test)]
 mod tests;
 
@@ -16,3 +17,4 @@ pub use problem::{Problem, Severity, did_you_mean};
 pub use program::Program;
 pub use schema::Schema;
 pub use scripts::Scripts;
+pub use skill::check_skill;

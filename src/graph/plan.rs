@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Scripts;
 use crate::api::nodes::Role;
 use crate::api::{self, FaultKind, FlowSpec, ObjectRef};
+use crate::script::Parameter;
 
 /// A node's place in its Flow's `nodes`.
 pub type NodeId = usize;
@@ -46,6 +47,8 @@ pub struct Node {
     pub called: bool,
     /// The nodes that it calls.
     pub callees: Vec<NodeId>,
+    /// What its `fromAi` calls ask a model for.
+    pub parameters: Vec<Parameter>,
     /// The objects that it uses.
     pub needs: Vec<ObjectRef>,
     /// The edges into it, back edges aside, in written order.

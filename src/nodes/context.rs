@@ -46,7 +46,9 @@ impl<'a> Context<'a> {
 
     /// The same context with another value as `input`.
     pub fn with_input(&self, input: Arc<Value>) -> Self {
-        Self { scope: Scope { input, ..self.scope.clone() }, ..*self }
+        let mut other = self.clone();
+        other.scope.replace_input(input);
+        other
     }
 
     /// An end in `outcome` that passes the input on.

@@ -7,9 +7,10 @@ use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{ApprovalSpec, Decision, Failure, Fault, ObjectRef, Outcome, Progress, SUCCESS, Time};
+use crate::api::{ApprovalSpec, Decision, Failure, Fault, ObjectRef, Outcome, Progress, SUCCESS, Steps, Time};
 use crate::clients::{CallError, Catalog, Clients, Reply};
 use crate::script::{Fields, Scope, Workers};
+use crate::store::Pages;
 
 /// One execution of one node. Results are remembered by the execution's path and a key that the node chooses.
 #[async_trait]
@@ -35,6 +36,16 @@ pub trait Host: Send + Sync {
     /// Waits for a question's decision. There is none if it expired first.
     async fn answer(&self, asked: &Asked) -> Result<Option<Decision>, Stop>;
 
+    /// Journals a small value that the node could not reproduce. It costs no write of its own, and is durable before
+    /// the next effect begins.
+    fn note(&self, key: &str, value: Value);
+
+    /// What was noted under a key, before a resume or by a Run that this one retries.
+    fn noted(&self, key: &str) -> Option<Arc<Value>>;
+
+    /// The name of the Flow that the node is in.
+    fn flow_name(&self) -> String;
+
     /// Lets the effects in flight of the nodes that this one has called finish, and cancels the rest of their work.
     fn halt_callees(&self);
 
@@ -57,6 +68,8 @@ pub struct Services {
     pub clients: Arc<Clients>,
     /// The processes that evaluate Python.
     pub workers: Workers,
+    /// Where memory is kept.
+    pub pages: Arc<dyn Pages>,
 }
 
 /// A question that has been put. It is journaled, so its shape is part of the journal's format.
@@ -165,6 +178,8 @@ pub enum Report {
     Warning(String),
     /// How far the node has come. Status shows it at once.
     Progress(Progress),
+    /// What an agent has done. Status shows it at once.
+    Steps(Steps),
 }
 
 /// A source that a node found, and that an answer can rest on. Its text stays in that node's output.
@@ -230,13 +245,27 @@ pub struct Ending {
     /// How far it came.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
+    /// What it did, if it is an agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Steps>,
 }
 
 impl Ending {
     /// An ending with nothing beside its outcome and output.
     pub fn new(outcome: Outcome, output: Arc<Value>) -> Self {
         let (extras, changes, evidence, warnings) = Default::default();
-        Self { outcome, output, error: None, failure: None, extras, changes, evidence, warnings, progress: None }
+        Self {
+            outcome,
+            output,
+            error: None,
+            failure: None,
+            extras,
+            changes,
+            evidence,
+            warnings,
+            progress: None,
+            steps: None,
+        }
     }
 
     /// Lets what reads `scope` see how the node of that name ended.

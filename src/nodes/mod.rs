@@ -17,7 +17,7 @@ pub use control::Ruling;
 pub use host::{Asked, Change, Effect, EffectError, Ending, Evidence, Host, Output, Report, Services, Stop, Try};
 pub use models::ask as ask_model;
 pub use tools::mcp;
-pub use toolset::{Tool, Toolset, invoking};
+pub use toolset::{Tool, Toolset};
 
 use crate::api::Fault;
 

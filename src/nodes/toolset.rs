@@ -32,7 +32,7 @@ pub trait Toolset: Sync {
 }
 
 /// The input with which a toolset that has no `operation` of its own runs one.
-pub fn invoking(operation: &str, arguments: &Value) -> Arc<Value> {
+pub(super) fn invoking(operation: &str, arguments: &Value) -> Arc<Value> {
     Arc::new(json!({"operation": operation, "arguments": arguments}))
 }
 

@@ -16,7 +16,7 @@ mod worker;
 pub use error::Error;
 pub use expression::Expression;
 pub use json::text;
-pub use reads::{Reads, Reference};
+pub use reads::{Parameter, Reads, Reference};
 pub use scope::{Fields, Scope};
 pub use template::Template;
 pub use worker::{Allocator, WORKER_ARGUMENT, Workers, worker_main};

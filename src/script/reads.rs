@@ -22,6 +22,19 @@ pub struct Reads {
     pub nodes: Vec<Reference>,
     /// Free names that are neither in the scope nor built in.
     pub unknown: Vec<String>,
+    /// What its `fromAi` calls ask a model for, as often as they do.
+    pub parameters: Vec<Parameter>,
+}
+
+/// An argument that a model gives to a tool.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// Its name.
+    pub name: String,
+    /// Its JSON Schema.
+    pub schema: serde_json::Value,
+    /// Whether the model has to give it.
+    pub required: bool,
 }
 
 /// A free name and the keys that are written after it, such as `["state", "user", "name"]`.

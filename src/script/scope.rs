@@ -19,4 +19,14 @@ pub struct Scope {
     pub run: Arc<Fields>,
     /// `output`, `outcome`, `error` and the extras of each node that has ended. Skipped nodes are absent.
     pub nodes: Arc<BTreeMap<Arc<str>, Arc<Fields>>>,
+    /// What `fromAi` reads, once `input` is no longer what the node's caller gave.
+    pub arguments: Option<Arc<Value>>,
+}
+
+impl Scope {
+    /// Gives the node another input.
+    pub fn replace_input(&mut self, input: Arc<Value>) {
+        let given = std::mem::replace(&mut self.input, input);
+        self.arguments.get_or_insert(given);
+    }
 }

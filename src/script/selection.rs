@@ -12,6 +12,8 @@ use super::{Fields, Scope};
 
 /// The names in a [`Scope`].
 pub(super) const ROOTS: [&str; 4] = ["input", "nodes", "run", "state"];
+/// The key of a scope under which `fromAi` finds the model's arguments. No script can write it as a name.
+pub(super) const ARGUMENTS: &str = "$arguments";
 
 /// A scope, or any value in it, as if it were all one JSON document.
 #[derive(Clone, Copy)]
@@ -42,6 +44,7 @@ impl<'a> View<'a> {
         match self {
             Self::Scope(scope) => match key {
                 "input" => Some(Self::Shared(&scope.input)),
+                ARGUMENTS => Some(Self::Shared(scope.arguments.as_ref().unwrap_or(&scope.input))),
                 "nodes" => Some(Self::Nodes(&scope.nodes)),
                 "run" => Some(Self::Fields(&scope.run)),
                 "state" => Some(Self::Fields(&scope.state)),

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::blob::Pointer;
 use super::guarded::guarded;
-use super::{Appender, Bucket, Error, LogId, Store};
+use super::{Appender, Bucket, Error, LogId, Pages, Store};
 
 /// A store whose large entries go to a bucket.
 #[derive(Clone)]
@@ -54,6 +54,10 @@ impl Store for Artifacts {
     async fn open(&self, log: &LogId, epoch: u64) -> Result<(Vec<Bytes>, Box<dyn Appender>), Error> {
         let (entries, appender) = self.store.open(log, epoch).await?;
         Ok((self.follow(log, entries).await?, self.writer(log, appender)))
+    }
+
+    fn pages(&self) -> Arc<dyn Pages> {
+        self.store.pages()
     }
 
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {

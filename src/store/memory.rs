@@ -7,11 +7,18 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{Appender, Error, LogId, Store, token};
+use super::{Appender, Error, LogId, Page, Pages, Store, token};
+use crate::api::Time;
 
 /// A store in memory. Its clones share their logs.
 #[derive(Clone, Default)]
-pub struct Memory(Arc<Mutex<HashMap<String, Log>>>);
+pub struct Memory {
+    logs: Arc<Mutex<HashMap<String, Log>>>,
+    pages: Arc<Shelf>,
+}
+
+#[derive(Default)]
+struct Shelf(Mutex<HashMap<String, (String, Bytes)>>);
 
 struct Log {
     owner_uid: Option<String>,
@@ -52,18 +59,22 @@ impl Store for Memory {
 
     async fn open(&self, log: &LogId, epoch: u64) -> Result<(Vec<Bytes>, Box<dyn Appender>), Error> {
         let mut writer = Writer::new(self, log, epoch);
-        let mut logs = self.0.lock();
+        let mut logs = self.logs.lock();
         let log = writer.find(&mut logs).filter(|log| log.epoch <= epoch).ok_or(Error::Fenced)?;
         (log.epoch, log.writer) = (epoch, writer.token);
         Ok((log.entries.clone(), Box::new(writer)))
     }
 
+    fn pages(&self) -> Arc<dyn Pages> {
+        self.pages.clone()
+    }
+
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {
-        Ok(self.0.lock().get(&log.id).map(|log| log.entries.clone()).unwrap_or_default())
+        Ok(self.logs.lock().get(&log.id).map(|log| log.entries.clone()).unwrap_or_default())
     }
 
     async fn delete(&self, owner_uid: &str) -> Result<(), Error> {
-        self.0.lock().retain(|_, log| log.owner_uid.as_deref() != Some(owner_uid));
+        self.logs.lock().retain(|_, log| log.owner_uid.as_deref() != Some(owner_uid));
         Ok(())
     }
 }
@@ -72,8 +83,22 @@ impl Store for Memory {
 impl Appender for Writer {
     async fn append(&mut self, entry: Bytes) -> Result<(), Error> {
         let store = self.store.clone();
-        let mut logs = store.0.lock();
+        let mut logs = store.logs.lock();
         self.find(&mut logs).filter(|log| log.writer == self.token).ok_or(Error::Fenced)?.entries.push(entry);
         Ok(())
+    }
+}
+
+#[async_trait]
+impl Pages for Shelf {
+    async fn page(&self, name: &str) -> Result<Option<Page>, Error> {
+        Ok(self.0.lock().get(name).cloned().map(|(version, data)| Page { version, data }))
+    }
+
+    async fn swap(&self, name: &str, over: Option<&str>, data: Bytes, _: Option<Time>) -> Result<bool, Error> {
+        let mut pages = self.0.lock();
+        let is_current = pages.get(name).map(|(version, _)| version.as_str()) == over;
+        pages.extend(is_current.then(|| (name.into(), (token().to_string(), data))));
+        Ok(is_current)
     }
 }

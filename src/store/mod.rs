@@ -3,22 +3,30 @@
 mod artifacts;
 mod blob;
 mod bucket;
+mod facts;
 mod guarded;
 mod memory;
 mod objects;
+mod pages;
 mod retry;
 mod sql;
 mod stores;
+mod transcript;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use artifacts::Artifacts;
 pub use bucket::Bucket;
+pub use facts::Facts;
 pub use memory::Memory;
-pub use objects::{Objects, delete_journals};
+pub use objects::{Objects, delete_expired_pages, delete_journals};
+pub use pages::{Page, Pages};
 pub use sql::{Claim, LogOwner, Saved, Sql};
 pub use stores::{Opened, Stores};
+pub use transcript::Transcript;
 
 /// Names a log.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +87,9 @@ pub trait Store: Send + Sync {
 
     /// Deletes every log and blob of the Run with that UID.
     async fn delete(&self, owner_uid: &str) -> Result<(), Error>;
+
+    /// Where agents' memory is kept.
+    fn pages(&self) -> Arc<dyn Pages>;
 }
 
 /// The right to append to one log, until a later epoch opens it.

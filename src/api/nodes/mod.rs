@@ -3,6 +3,7 @@
 //! To add a type, write its struct with a [`Describe`] impl, add a line to [`with_node_types`], and implement
 //! `nodes::Execute` for it.
 
+mod agent;
 mod approval;
 mod control;
 mod data;
@@ -14,6 +15,7 @@ mod review;
 mod tools;
 mod toolset;
 
+pub use agent::*;
 pub use approval::*;
 pub use control::*;
 pub use data::*;
@@ -50,6 +52,7 @@ macro_rules! with_node_types {
 
             "llm" llm: Llm,
             "classify" classify: Classify,
+            "agent" agent: Agent,
             "guardrails" guardrails: Guardrails,
             "critic" critic: Critic,
             "loop" r#loop: Loop,

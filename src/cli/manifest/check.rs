@@ -142,6 +142,13 @@ fn spec(kind: &str, spec: &Value, checker: &mut Checker) -> Option<Arc<FlowSpec>
         "Model" => (read::<ModelSpec>("spec", spec, checker)?.problems(), None),
         "Connection" => (read::<ConnectionSpec>("spec", spec, checker)?.problems(), None),
         "ExecutorPool" => (read::<ExecutorPoolSpec>("spec", spec, checker)?.problems(), None),
+        "Skill" => {
+            for problem in graph::check_skill(&read("spec", spec, checker)?).0.problems {
+                let (path, is_error) = (join("spec", &problem.path), problem.is_error());
+                checker.report_if_written(&path, problem.message, is_error);
+            }
+            return None;
+        }
         _ => return None,
     };
     for problem in problems {

@@ -42,6 +42,11 @@ impl Message {
     pub fn user(text: impl Into<String>) -> Self {
         Self::User(vec![Part::Text(text.into())])
     }
+
+    /// Whether it calls tools, or is the result of one.
+    pub fn is_tool_use(&self) -> bool {
+        matches!(self, Self::Tool(_)) || matches!(self, Self::Assistant(turn) if !turn.tool_calls.is_empty())
+    }
 }
 
 /// A piece of a user's message or of a tool's result.

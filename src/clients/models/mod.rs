@@ -18,6 +18,7 @@ pub use answer::{Answer, Stop};
 pub use chat::{Chat, Format, Message, Opaque, Part, Tool, ToolCall, ToolChoice, ToolResult, Turn};
 pub use embeddings::{Embeddings, Purpose, embed};
 pub use image::Image;
+pub use model::BYTES_PER_TOKEN;
 pub(super) use model::Registry;
 pub use model::ask;
 pub use stream::{Listener, Progress};

@@ -18,7 +18,7 @@ use crate::clients::shared::Shared;
 use crate::clients::{Again, CallError, Catalog, Clients, Reply};
 
 /// For estimates, where a server reports no usage: a budget has to hold there too.
-pub(super) const BYTES_PER_TOKEN: usize = 4;
+pub const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_IMAGE: usize = 1_000;
 
 /// What the calls to each Model share, by its name and spec.
@@ -164,7 +164,7 @@ impl<'a> Model<'a> {
         let (prompt, completion) = (draft.prompt_tokens, draft.completion_tokens);
         let answer = draft.finish(&wire, &mask).ok_or_else(|| outage("the stream ended before the answer did"))?;
         let usage = self.usage(
-            prompt.unwrap_or_else(|| estimated_tokens(chat)),
+            prompt.unwrap_or_else(|| chat.weight().div_ceil(BYTES_PER_TOKEN) as u64),
             completion.unwrap_or(written.div_ceil(BYTES_PER_TOKEN) as u64),
         );
         let about = if prompt.and(completion).is_some() { "" } else { "about " };
@@ -183,17 +183,26 @@ impl<'a> Model<'a> {
     }
 }
 
-fn estimated_tokens(chat: &Chat) -> u64 {
-    let of_parts = |parts| text_of(parts).len() + images_of(parts).count() * TOKENS_PER_IMAGE * BYTES_PER_TOKEN;
-    let messages = chat.messages.iter().map(|message| match message {
-        Message::User(parts) => of_parts(parts),
-        Message::Tool(result) => of_parts(&result.content),
-        Message::Assistant(turn) => {
-            turn.text.len() + turn.tool_calls.iter().map(|call| call.arguments.to_string().len()).sum::<usize>()
+impl Message {
+    /// The bytes of text that would take about as many tokens.
+    pub fn weight(&self) -> usize {
+        let of_parts = |parts| text_of(parts).len() + images_of(parts).count() * TOKENS_PER_IMAGE * BYTES_PER_TOKEN;
+        match self {
+            Self::User(parts) => of_parts(parts),
+            Self::Tool(result) => of_parts(&result.content),
+            Self::Assistant(turn) => {
+                turn.text.len() + turn.tool_calls.iter().map(|call| call.arguments.to_string().len()).sum::<usize>()
+            }
         }
-    });
-    let tools = chat.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-    (chat.instructions.len() + messages.chain(tools).sum::<usize>()).div_ceil(BYTES_PER_TOKEN) as u64
+    }
+}
+
+impl Chat {
+    /// As [`Message::weight`], of all that a model is sent.
+    pub fn weight(&self) -> usize {
+        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        self.instructions.len() + self.messages.iter().map(Message::weight).chain(tools).sum::<usize>()
+    }
 }
 
 /// JSON merge patch (RFC 7386).

@@ -52,6 +52,8 @@ pub enum Record {
     Reply { id: Id, at: Time, key: String, reply: Reply },
     /// It failed.
     Miss { id: Id, at: Time, key: String, miss: Miss },
+    /// An execution noted what it could not reproduce.
+    Note { id: Id, key: String, value: Arc<Value> },
     /// An execution began to wait.
     Timer { id: Id, at: Time, key: String, until: Time },
     /// An execution failed, forgets all that it did, and begins again.

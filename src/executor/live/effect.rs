@@ -65,7 +65,10 @@ impl NodeHost<'_> {
                 repeatable,
             });
             session.journal.sync().await;
-            let result = once().await.and_then(|reply| Ok(size::check(&reply.value, "the reply").map(|()| reply)?));
+            let result = once().await.and_then(|reply| {
+                [&*reply.value, &reply.details].into_iter().try_for_each(|value| size::check(value, "the reply"))?;
+                Ok(reply)
+            });
             if let (Some(metrics), Ok(Reply { usage: Some(usage), .. })) = (session.metrics, &result) {
                 metrics.used(&session.run.spec, usage);
             }

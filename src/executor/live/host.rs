@@ -14,7 +14,7 @@ use crate::api::{ApprovalSpec, Decision, Fault, ObjectRef, Outcome, Time, names}
 use crate::clients::Reply;
 use crate::executor::journal::{Id, Kept, Record, Urgency};
 use crate::executor::size::{self, clip};
-use crate::executor::state::{Called, Execution};
+use crate::executor::state::{Called, Execution, Tried};
 use crate::graph::NodeId;
 use crate::nodes::{Asked, Effect, EffectError, Ending, Evidence, Host, Report, Stop, Try};
 
@@ -149,6 +149,23 @@ impl Host for NodeHost<'_> {
         self.await_answer(asked).await
     }
 
+    fn note(&self, key: &str, value: Value) {
+        self.place.session.record(Record::Note { id: self.id, key: key.into(), value: value.into() });
+    }
+
+    fn noted(&self, key: &str) -> Option<Arc<Value>> {
+        match (self.with(|execution| execution.done.effects.get(key).cloned()), self.kept(key)) {
+            (Some((Tried::Replied(reply), _)), _) | (_, Some(Kept::Reply(reply))) => Some(reply.value),
+            _ => None,
+        }
+    }
+
+    fn flow_name(&self) -> String {
+        let session = self.place.session;
+        let own = session.state.lock().frames[&self.place.frame].name.clone();
+        own.unwrap_or_else(|| session.run.flow_name())
+    }
+
     fn halt_callees(&self) {
         self.callees().cancel();
     }
@@ -160,6 +177,10 @@ impl Host for NodeHost<'_> {
             Report::Change(change) => reports.changes.push(change),
             Report::Evidence(evidence) => reports.evidence.push(evidence.into()),
             Report::Warning(warning) => reports.warnings.push(clip(&warning, 512)),
+            Report::Steps(steps) => {
+                reports.steps = Some(steps.clone());
+                self.place.session.state.lock().show(self.id, |node| node.steps = steps);
+            }
             Report::Progress(progress) => {
                 reports.progress = Some(progress);
                 self.place.session.state.lock().show(self.id, |node| node.progress = Some(progress));

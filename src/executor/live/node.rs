@@ -125,8 +125,10 @@ impl<'a> Place<'a> {
         let mut cx = Context { host: &host, services, plan: self.plan, node, scope, arrivals: &arrivals, turns };
 
         let result = async {
-            let input = cx.json_or_input(cx.config().input.as_ref());
-            cx.scope.input = input.map_err(|fault| Stop::from(fault).within("input"))?;
+            if let Some(input) = &cx.config().input {
+                let input = cx.json(input).map_err(|fault| Stop::from(fault).within("input"))?;
+                cx.scope.replace_input(input);
+            }
             if let Some(ask) = cx.config().precondition() {
                 Box::pin(host.clear(&mut cx, &ask)).await?;
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::budget::Account;
 use super::{Called, Done, Execution, Frame, State, Tried};
 use crate::api::{Call, Outcome, Time};
+use crate::clients::Reply;
 use crate::engine::{Command, Ready, Scheduler, Verdict};
 use crate::executor::journal::{CallSite, Id, Record};
 use crate::executor::size::clip;
@@ -28,6 +29,7 @@ impl State {
                 let mut run = self.execution(id)?.scope.run.clone();
                 Arc::make_mut(&mut run).insert("input".into(), input.clone());
                 self.enter(id, plan, Scope { input, run, ..Scope::default() }, self.row(id));
+                self.frames.entry(id).and_modify(|frame| frame.name = Some(flow.name));
             }
             Record::Child { id, run, .. } => {
                 self.execution(id)?.done.child = Some(run.clone());
@@ -71,6 +73,9 @@ impl State {
                 self.count_unrepeatable(id, -i64::from(undone));
                 again.into_iter().for_each(|fault| self.show(id, |node| node.try_again(&fault)));
             }
+            Record::Note { id, key, value } => {
+                self.execution(id)?.done.effects.insert(key, (Tried::Replied(Reply { value, ..Reply::default() }), 0));
+            }
             Record::Timer { id, key, until, .. } => drop(self.execution(id)?.done.timers.insert(key, until)),
             Record::Retry { id, at, fault, until } => {
                 self.close_inside(id, at);
@@ -113,6 +118,7 @@ impl State {
         let (executions, view) = (vec![0; plan.nodes.len()], self.views.of(&plan, under));
         let account = Account::of(plan.spec.budget.unwrap_or_default());
         let mut frame = Frame {
+            name: None,
             plan,
             scope,
             ready,

@@ -51,6 +51,8 @@ pub struct State {
 
 /// One execution of one flow.
 pub struct Frame {
+    /// Its name, if it is a sub-flow.
+    pub name: Option<String>,
     /// The flow.
     pub plan: Arc<Plan>,
     /// What a node that started now would see, with the flow's own input.

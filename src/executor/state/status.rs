@@ -87,6 +87,7 @@ impl NodeView {
             started_at: self.started,
             usage: self.usage,
             progress: self.progress,
+            steps: self.steps.clone(),
             run: self.run.clone(),
             warnings: self.warnings.clone(),
             ..NodeStatus::default()
@@ -112,7 +113,7 @@ impl NodeView {
 fn shrink(status: &mut RunStatus) {
     let steps: [fn(&mut NodeStatus); 3] = [
         |node| node.truncated |= node.output.take_if(|output| stored(output) > 64).is_some(),
-        |node| (node.started_at, node.finished_at, node.attempts, node.warnings) = Default::default(),
+        |node| (node.started_at, node.finished_at, node.attempts, node.warnings, node.steps.tools) = Default::default(),
         |node| {
             node.truncated |= node.output.take().is_some();
             node.error = node.error.as_deref().map(|error| clip(error, 128));

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use crate::api::{EdgeResult, Fault, Progress, Time, Usage};
+use crate::api::{EdgeResult, Fault, Progress, Steps, Time, Usage};
 use crate::executor::size::clip;
 use crate::graph::{EdgeId, NodeId, Plan};
 use crate::nodes::Ending;
@@ -41,6 +41,8 @@ pub struct NodeView {
     pub(super) warnings: Vec<String>,
     /// How far the execution has come.
     pub progress: Option<Progress>,
+    /// What it has done, if it is an agent.
+    pub steps: Steps,
 }
 
 impl Views {
@@ -78,6 +80,7 @@ impl NodeView {
 
     pub(super) fn end(&mut self, at: Time, ending: Arc<Ending>) {
         ending.warnings.iter().for_each(|warning| self.warn(warning));
+        ending.steps.iter().for_each(|steps| self.steps.clone_from(steps));
         self.progress = ending.progress.or(self.progress);
         (self.ended, self.preview) = (Some((at, ending)), OnceLock::new());
     }

@@ -2,13 +2,26 @@
 
 use serde_json::Value;
 
-use crate::clients::models::Message;
+use crate::clients::models::{Format, Message};
 use crate::graph::Schema;
 use crate::script::text;
 
 /// The instruction that asks for it. Many servers do not enforce a schema, and some that do never show it to the model.
 pub(super) fn request(schema: &Schema) -> String {
-    format!("Answer with only JSON that fits this JSON Schema: {}", text(&schema.json))
+    match format(schema) {
+        Format::Schema(json) => format!("Answer with only JSON that fits this JSON Schema: {}", text(&json)),
+        _ => "Answer with only a JSON object.".into(),
+    }
+}
+
+/// What the provider is asked to hold the answer to. Most refuse a schema that says nothing, or fill it with `{}`.
+pub(super) fn format(schema: &Schema) -> Format {
+    let says_nothing = |(keyword, value): (&String, &Value)| keyword == "type" && value == "object";
+    match &*schema.json {
+        Value::Bool(true) => Format::Json,
+        Value::Object(keywords) if keywords.iter().all(says_nothing) => Format::Json,
+        json => Format::Schema(json.clone()),
+    }
 }
 
 /// The message that asks again, after an answer that [`read`] refused.

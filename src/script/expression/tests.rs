@@ -15,6 +15,7 @@ fn scope(input: Value) -> Scope {
         input: Arc::new(input),
         state: Arc::new(serde_json::from_value(state).unwrap()),
         run: Arc::default(),
+        arguments: None,
         nodes: Arc::new([("get-diff".into(), Arc::new(serde_json::from_value(node).unwrap()))].into()),
     }
 }

@@ -20,6 +20,11 @@ pub fn root(scope: &Scope) -> Value {
     Value::from_object(Data::new(Owner::Scope(scope.clone()), Owner::view))
 }
 
+/// JSON that is in no scope.
+pub fn constant(json: Json) -> Value {
+    root(&Scope { input: json.into(), ..Scope::default() }).get_attr("input").unwrap_or_default()
+}
+
 /// What keeps a wrapped value alive.
 enum Owner {
     Scope(Scope),

@@ -9,7 +9,7 @@ use minijinja::value::{Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value, functions};
 
 use super::budget::{self, charge, settle, weigh_all};
-use super::{data, filters, url};
+use super::{data, filters, from_ai, url};
 use crate::script::json::ITEM_WEIGHT;
 use crate::script::reads::{MAX_CANDIDATES, Parent, Step, missing};
 
@@ -31,6 +31,9 @@ pub const METHOD: &str = "$method";
 pub const FILTER: &str = "$filter";
 /// `value | $place(filter)`: a value in a URL, with the name of its last filter.
 pub const PLACE: &str = "$place";
+
+/// `$argument(name, otherwise)`: see `from_ai`.
+pub const ARGUMENT: &str = "$argument";
 
 /// The functions that a template can call.
 pub const FUNCTIONS: [&str; 3] = ["dict", "namespace", "range"];
@@ -71,6 +74,7 @@ pub fn environment() -> Environment<'static> {
         ValueKind::Map => Ok(value.clone()),
         _ => settle(state, value),
     });
+    environment.add_function(ARGUMENT, from_ai::argument);
     environment.add_function(CONCAT, concat);
     environment.add_function(METHOD, filters::call_method);
     environment.add_filter(FILTER, filters::apply);

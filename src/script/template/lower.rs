@@ -6,9 +6,9 @@ use minijinja::Value;
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, Expr, Spanned, Stmt};
 use minijinja::machinery::{CodeGenerator, Instructions, Span};
 
-use super::{ENVIRONMENT, filters, guard};
-use crate::script::Error;
+use super::{ENVIRONMENT, filters, from_ai, guard};
 use crate::script::reads::Path;
+use crate::script::{Error, Parameter};
 
 /// Work on a string of up to this many bytes costs about as much as an instruction.
 const SHORT_LITERAL: usize = 256;
@@ -24,6 +24,7 @@ pub enum Purpose {
 #[derive(Default)]
 pub struct Found {
     pub paths: Vec<Path>,
+    pub parameters: Vec<Parameter>,
     /// The names that it gives a value to, anywhere.
     pub bound: HashSet<String>,
     /// Whether it is exactly one `{{ … }}`.
@@ -304,6 +305,9 @@ impl<'s> Lowering<'_, 's> {
             }
             Expr::Filter(old) => self.filter(old, missing)?,
             Expr::Test(old) => self.test(old)?,
+            Expr::Call(old) if matches!(&old.expr, Expr::Var(function) if function.id == from_ai::NAME) => {
+                self.argument(old, missing)?
+            }
             Expr::Call(old) => Expr::Call(self.call(old)?),
             Expr::List(old) => settle(node!(Expr::List, old, ast::List { items: self.values(&old.items)? })),
             Expr::Tuple(old) => settle(node!(Expr::Tuple, old, ast::Tuple { items: self.values(&old.items)? })),
@@ -393,6 +397,18 @@ impl<'s> Lowering<'_, 's> {
             Ok(true) => Ok(()),
             _ => self.refuse(format!("there is no {kind} `{name}`"), span),
         }
+    }
+
+    /// An argument that the model left out, and that has no default, is null.
+    fn argument(&mut self, old: &Spanned<ast::Call<'s>>, missing: Missing) -> Result<Expr<'s>, Error> {
+        let span = old.span();
+        let (parameter, default) =
+            from_ai::declared(&old.args).or_else(|problem| self.refuse(format!("`fromAi`: {problem}"), span))?;
+        let is_undefined = default.is_null() && missing == Missing::IsUndefined;
+        let otherwise = if is_undefined { Value::UNDEFINED } else { super::data::constant(default) };
+        let arguments = vec![constant(parameter.name.as_str(), span), constant(otherwise, span)];
+        self.found.parameters.push(parameter);
+        Ok(guarded(guard::ARGUMENT, arguments, span))
     }
 
     fn call(&mut self, old: &Spanned<ast::Call<'s>>) -> Result<Spanned<ast::Call<'s>>, Error> {

@@ -6,6 +6,7 @@
 mod budget;
 mod data;
 mod filters;
+mod from_ai;
 mod guard;
 mod lower;
 #[cfg(test)]
@@ -24,7 +25,7 @@ use self::lower::Purpose;
 use super::json::{MAX_OUTPUT, TOO_LARGE};
 use super::nesting::Nesting;
 use super::reads::{Path, analyse};
-use super::selection::{Selection, View};
+use super::selection::{ARGUMENTS, Selection, View};
 use super::{Error, Reads, Scope, text};
 
 /// The longest source that has any Jinja in it.
@@ -81,10 +82,12 @@ impl Template {
         }
         let (program, found) = Program::compile(source.into(), Purpose::Value)?;
         let is_known = |name: &str| found.bound.contains(name) || guard::FUNCTIONS.contains(&name);
-        let (mut reads, selection) = analyse(&found.paths, is_known);
+        let (mut reads, mut selection) = analyse(&found.paths, is_known);
         if found.bound.contains("nodes") {
             reads.nodes.clear();
         }
+        found.parameters.iter().for_each(|parameter| selection.add(&[ARGUMENTS.into(), parameter.name.clone()]));
+        reads.parameters = found.parameters;
         let (lone, lone_path) = (found.lone, found.lone_path);
         Ok(Self(Kind::Jinja(Arc::new(Jinja {
             reads,
@@ -98,7 +101,7 @@ impl Template {
 
     /// The names that it reads.
     pub fn reads(&self) -> &Reads {
-        static NOTHING: Reads = Reads { nodes: Vec::new(), unknown: Vec::new() };
+        static NOTHING: Reads = Reads { nodes: Vec::new(), unknown: Vec::new(), parameters: Vec::new() };
         match &self.0 {
             Kind::Plain(_) => &NOTHING,
             Kind::Jinja(jinja) => &jinja.reads,

@@ -15,6 +15,7 @@ fn scope(input: Value) -> Scope {
         state: fields(json!({"count": 3, "hidden": "oops", "base": "https://example.com/v1"})),
         run: fields(json!({"name": "ticket-17"})),
         nodes: Arc::new(nodes.into()),
+        arguments: None,
     }
 }
 

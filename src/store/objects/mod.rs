@@ -4,6 +4,7 @@
 //! always either to replace one version of the tail or to create one name, and whoever takes the log over does just
 //! that first.
 
+mod pages;
 mod segment;
 mod server;
 mod writer;
@@ -18,13 +19,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 
+pub use self::pages::delete_expired_pages;
 use self::segment::Record;
 use self::server::Server;
 pub use self::server::delete_journals;
 use self::writer::Writer;
 use super::blob::{CHUNKS_AT_ONCE, Pointer};
 use super::guarded::guarded;
-use super::{Appender, Error, LogId, Store};
+use super::{Appender, Error, LogId, Pages, Store};
 use crate::api::{Journal, names};
 
 /// A store in the Journal objects of one namespace.
@@ -113,6 +115,10 @@ impl Store for Objects {
                 return Err(Error::Fenced);
             }
         }
+    }
+
+    fn pages(&self) -> Arc<dyn Pages> {
+        Arc::new(self.clone())
     }
 
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {

@@ -3,6 +3,8 @@
 //! The primary key is the fence. A writer inserts the number after its last, and one that takes a log over inserts a
 //! row with no entry at that number, so the earlier writer's next insert finds its place taken.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -12,7 +14,7 @@ use super::connection::{Statement, Value, list};
 use crate::api::Time;
 use crate::store::blob::{Blob, Pointer, compress, decompress};
 use crate::store::guarded::guarded;
-use crate::store::{Appender, Error, LogId, Owner, Store, token};
+use crate::store::{Appender, Error, LogId, Owner, Pages, Store, token};
 
 /// Entries up to this size are not worth compressing.
 const PLAIN_BYTES: usize = 1 << 10;
@@ -141,6 +143,10 @@ impl Store for Sql {
         while !writer.insert(&FENCE, kind::FENCE, None).await? {}
         let entries = if writer.next == 1 { Vec::new() } else { self.entries(&log.id).await?.ok_or(Error::Fenced)? };
         Ok((entries, guarded(writer)))
+    }
+
+    fn pages(&self) -> Arc<dyn Pages> {
+        Arc::new(self.clone())
     }
 
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {

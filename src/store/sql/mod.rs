@@ -5,6 +5,7 @@ mod commit;
 mod connection;
 mod database;
 mod logs;
+mod pages;
 mod runs;
 mod schema;
 mod target;

@@ -162,6 +162,7 @@ impl Sql {
             WHERE namespace = $1 AND expires_at <= $2 AND (artifacts IS NULL OR artifacts = $3)
             ORDER BY expires_at LIMIT $4";
         let connection = Value::Text(self.bucket.as_ref().map(|bucket| bucket.connection().into()));
+        while self.delete_some_pages(now).await? {}
         let mut swept = 0;
         loop {
             let rows =

@@ -58,6 +58,17 @@ const STEPS: &[&str] = &[
     );
     CREATE INDEX weir_approvals_by_run ON weir_approvals (run_uid, created_at);
 ",
+    "
+    CREATE TABLE weir_pages (
+        namespace KEY_TEXT NOT NULL,
+        name KEY_TEXT NOT NULL,
+        version TEXT NOT NULL,
+        expires_at BIGINT,
+        data BYTES NOT NULL,
+        PRIMARY KEY (namespace, name)
+    );
+    CREATE INDEX weir_pages_by_expiry ON weir_pages (namespace, expires_at) WHERE expires_at IS NOT NULL;
+",
 ];
 
 /// The version that this code reads and writes.

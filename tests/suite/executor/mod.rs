@@ -1,5 +1,6 @@
 //! The executor as a library, on a store that can fail at any append.
 
+mod agents;
 mod approvals;
 mod cluster;
 mod crashes;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use weir::api::{NodeStatus, ObjectRef, Run, RunPhase, RunStatus, Storage, Time};
 use weir::clients::{Catalog, CatalogError, Object};
 use weir::executor::{Abort, Executor, Inbox, Platform, Signals, journal_of};
-use weir::store::{Appender, Error, LogId, Memory, Sql, Store};
+use weir::store::{Appender, Error, LogId, Memory, Pages, Sql, Store};
 
 use crate::support::{Folder, Mock, Reach, resource, unique};
 
@@ -64,6 +64,10 @@ impl Store for Failing {
     async fn open(&self, log: &LogId, epoch: u64) -> Result<(Vec<Bytes>, Box<dyn Appender>), Error> {
         let (entries, appender) = self.inner.open(log, epoch).await?;
         Ok((entries, Box::new(FailingAppender(self.clone(), appender))))
+    }
+
+    fn pages(&self) -> Arc<dyn Pages> {
+        self.memory.pages()
     }
 
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {

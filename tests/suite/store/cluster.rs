@@ -231,3 +231,17 @@ async fn the_journals_of_several_runs_are_deleted_at_once_and_their_writers_leav
         [uid(&logs[2])]
     );
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster"]
+async fn only_the_pages_that_have_expired_are_deleted() {
+    let (namespace, now) = (namespace().await, weir::api::Time::now());
+    let (pages, hours) =
+        (objects(&namespace).pages(), |hours: u64| now + std::time::Duration::from_secs(hours * 3_600));
+    for (name, expires) in [("soon", Some(hours(1))), ("late", Some(hours(3))), ("never", None)] {
+        assert_eq!(pages.swap(name, None, "data".into(), expires).await, Ok(true));
+    }
+    weir::store::delete_expired_pages(&namespace.client, Some(&namespace.name), hours(2)).await.unwrap();
+    let left = namespace.list("journals").await;
+    assert_eq!(left.iter().map(|page| &page["metadata"]["name"]).collect::<Vec<_>>(), ["late", "never"]);
+}

@@ -46,6 +46,12 @@ macro_rules! conformance {
             a_fenced_or_large_append_leaves_its_neighbours_alone
             deleting_a_run_deletes_its_logs_for_good_and_no_others
         );
+        tests_of!(pages, [$(#[$attribute])?] $subject;
+            racing_runs_each_add_their_turn_once
+            a_long_conversation_is_read_by_window_and_position
+            turns_expire_and_the_conversation_goes_on
+            racing_writers_keep_every_fact_up_to_the_limit
+        );
     };
 }
 

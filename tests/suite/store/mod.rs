@@ -8,6 +8,7 @@ mod runs;
 mod cluster;
 mod formats;
 mod memory;
+mod pages;
 mod postgres;
 mod s3;
 mod sqlite;
