@@ -52,6 +52,14 @@ impl Context {
         }
     }
 
+    /// Each namespace that is served, or nothing in place of them all.
+    pub fn served(&self) -> impl Iterator<Item = Option<&str>> {
+        self.namespaces
+            .iter()
+            .map(|namespace| Some(namespace.as_str()))
+            .chain(self.namespaces.is_empty().then_some(None))
+    }
+
     /// Notes that, until now, what happened in the cluster may have gone unseen.
     pub fn lose_sight(&self) {
         *self.blind_at.lock() = Time::now();

@@ -22,6 +22,7 @@ use super::scheduler::{ApprovalView, Input, LeaseView, Plan, PodView, PoolView, 
 use super::time::{Clock, Timers};
 use super::watch::{Change, Namespaced, Raw, watch};
 use crate::api::{Approval, Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Time, names, secrets_of};
+use crate::api::{Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Skill, Time, names, secrets_of};
 
 /// The most changes that are taken in before planning, and that the watches may run ahead by.
 const BACKLOG: usize = 512;
@@ -79,6 +80,7 @@ impl Watches {
         self.add::<ExecutorPool>(&any, |name, pool| Input::Pool(name, pool.map(|pool| PoolView::of(&pool).into())));
         self.add::<Approval>(&any, |name, it| Input::Approval(name, it.as_ref().and_then(ApprovalView::of)));
         self.add::<Flow>(&any, |name, flow| checked(Kind::Flow, name, flow, false));
+        self.add::<Skill>(&any, |name, skill| checked(Kind::Skill, name, skill, false));
         self.add::<Model>(&any, |name, model| checked(Kind::Model, name, model, true));
         self.add::<Connection>(&any, |name, connection| checked(Kind::Connection, name, connection, true));
 

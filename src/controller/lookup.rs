@@ -15,7 +15,8 @@ use tokio::sync::OnceCell;
 use super::Context;
 use super::scheduler::{Admitted, Candidate, Cause, Lookup, Obstacle, Refusal, RunId, Stamp};
 use crate::api::{
-    Connection, DEFAULT, Duration, Flow, Health, Kind, Model, ObjectRef, Readiness, Run, RunPhase, Time, set_conditions,
+    Connection, DEFAULT, Duration, Flow, Health, Kind, Model, ObjectRef, Readiness, Run, RunPhase, Skill, Time,
+    set_conditions,
 };
 use crate::clients::kubernetes::{ApiCatalog, explain, put_status, timed};
 use crate::clients::{Catalog, CatalogError, Object};
@@ -158,6 +159,7 @@ impl<'a> Batch<'a> {
         let mut lookup = reader.look_up(self.judge(&reader, &name)).await;
         let reported = match name.kind {
             Kind::Flow => self.report::<Flow>(&name, &lookup.verdict).await,
+            Kind::Skill => self.report::<Skill>(&name, &lookup.verdict).await,
             Kind::Model => self.report::<Model>(&name, &lookup.verdict).await,
             Kind::Connection => self.report::<Connection>(&name, &lookup.verdict).await,
             Kind::ExecutorPool | Kind::Secret | Kind::Run | Kind::Approval => Ok(()),

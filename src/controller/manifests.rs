@@ -121,7 +121,7 @@ pub fn role(account_uid: &str, secrets: &BTreeSet<String>) -> Value {
         rule("weir.dev", &["approvals"], &["get", "list", "watch", "create"]),
         rule("weir.dev", &["approvals/status"], &["update"]),
         rule("weir.dev", &["journals"], &everything),
-        rule("weir.dev", &["flows", "models", "connections", "executorpools"], &["get"]),
+        rule("weir.dev", &["flows", "models", "connections", "skills", "executorpools"], &["get"]),
         rule("coordination.k8s.io", &["leases"], &["get", "create", "update"]),
         rule("events.k8s.io", &["events"], &["create"]),
     ];

@@ -6,6 +6,7 @@
 mod apply;
 mod context;
 mod driver;
+mod expiry;
 mod leader;
 mod lookup;
 mod manifests;
@@ -133,6 +134,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 /// Runs every reconciler, each as a task that is aborted when this is dropped. It returns only if one fails.
 async fn lead(context: Arc<Context>) -> anyhow::Result<()> {
     let mut reconcilers = JoinSet::new();
+    reconcilers.spawn(expiry::run(context.clone()));
     reconcilers.spawn(driver::run(context));
     while let Some(result) = reconcilers.join_next().await {
         result??;

@@ -6,6 +6,7 @@
 
 pub mod support;
 
+mod agents;
 mod cases;
 mod chaos;
 mod cli;

@@ -80,6 +80,7 @@ impl Request {
         let errors = match self.kind.kind {
             Kind::Flow => self.flow(catalog, plans, &mut warnings).await,
             Kind::Run => self.run(catalog, plans, &mut warnings).await,
+            Kind::Skill => object.spec().map(|skill| graph::check_skill(&skill).0.result().err().into_iter().collect()),
             Kind::Model => object.spec().map(|model: ModelSpec| model.problems()),
             Kind::Connection => object.spec().map(|connection: ConnectionSpec| connection.problems()),
             Kind::ExecutorPool => object.spec().map(|pool: ExecutorPoolSpec| pool.problems()),

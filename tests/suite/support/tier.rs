@@ -101,3 +101,8 @@ pub fn model_pod_url() -> String {
 pub fn peer_tool(name: &str) -> String {
     variable(&format!("WEIR_TEST_{name}"), "hack/peers/install")
 }
+
+/// Where pods reach a model that can call tools.
+pub fn tool_model_pod_url() -> String {
+    variable("WEIR_TEST_TOOL_MODEL_POD_URL", "hack/services up tool_model")
+}
