@@ -181,6 +181,397 @@ spec:
                           required:
                           - connection
                           type: object
+                        agent:
+                          description: "Has a model call tools until it has an answer. Extras: those of `llm`, `turns` and `toolCalls`."
+                          nullable: true
+                          properties:
+                            guardrails:
+                              description: Checks the prompt and the answer.
+                              properties:
+                                inbound:
+                                  description: On the prompt, before anything else. A match blocks, by default.
+                                  nullable: true
+                                  properties:
+                                    action:
+                                      description: >-
+                                        What a match does. Defaults to `block`, or `mask` on an agent's answer. A
+                                        model's no always blocks.
+                                      enum:
+                                      - block
+                                      - mask
+                                      - null
+                                      nullable: true
+                                      type: string
+                                    allowedDomains:
+                                      description: The only domains, with their subdomains, that URLs may name.
+                                      items:
+                                        type: string
+                                      maxItems: 1000
+                                      nullable: true
+                                      type: array
+                                    checks:
+                                      description: >-
+                                        Built-in checks. `pii` is the six after it; `jailbreak` and `nsfw` ask the
+                                        model.
+                                      items:
+                                        description: The built-in checks.
+                                        enum:
+                                        - pii
+                                        - email
+                                        - phone
+                                        - card
+                                        - iban
+                                        - ssn
+                                        - ip
+                                        - secrets
+                                        - jailbreak
+                                        - nsfw
+                                        type: string
+                                      maxItems: 10
+                                      type: array
+                                    keywords:
+                                      description: Forbidden words and phrases, in any case.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 1000
+                                      type: array
+                                    model:
+                                      description: The Model that judges. Defaults to `default`.
+                                      nullable: true
+                                      type: string
+                                    patterns:
+                                      description: Forbidden regular expressions.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 100
+                                      type: array
+                                    rules:
+                                      description: Rules in plain words. Templates.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 100
+                                      type: array
+                                    topic:
+                                      description: What the text must be about. A template.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                outbound:
+                                  description: On the answer, before memory keeps it. A match is masked, by default.
+                                  nullable: true
+                                  properties:
+                                    action:
+                                      description: >-
+                                        What a match does. Defaults to `block`, or `mask` on an agent's answer. A
+                                        model's no always blocks.
+                                      enum:
+                                      - block
+                                      - mask
+                                      - null
+                                      nullable: true
+                                      type: string
+                                    allowedDomains:
+                                      description: The only domains, with their subdomains, that URLs may name.
+                                      items:
+                                        type: string
+                                      maxItems: 1000
+                                      nullable: true
+                                      type: array
+                                    checks:
+                                      description: >-
+                                        Built-in checks. `pii` is the six after it; `jailbreak` and `nsfw` ask the
+                                        model.
+                                      items:
+                                        description: The built-in checks.
+                                        enum:
+                                        - pii
+                                        - email
+                                        - phone
+                                        - card
+                                        - iban
+                                        - ssn
+                                        - ip
+                                        - secrets
+                                        - jailbreak
+                                        - nsfw
+                                        type: string
+                                      maxItems: 10
+                                      type: array
+                                    keywords:
+                                      description: Forbidden words and phrases, in any case.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 1000
+                                      type: array
+                                    model:
+                                      description: The Model that judges. Defaults to `default`.
+                                      nullable: true
+                                      type: string
+                                    patterns:
+                                      description: Forbidden regular expressions.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 100
+                                      type: array
+                                    rules:
+                                      description: Rules in plain words. Templates.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 100
+                                      type: array
+                                    topic:
+                                      description: What the text must be about. A template.
+                                      x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                              type: object
+                            images:
+                              description: >-
+                                Images that go with the prompt. Each is a template that gives an image
+                                (`{mediaType, data}`, as `http` does), a `data:` URL, a public HTTPS URL, or a list of
+                                these.
+                              items:
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 100
+                              type: array
+                            instructions:
+                              description: The system prompt. A template.
+                              x-kubernetes-preserve-unknown-fields: true
+                            maxInputTokens:
+                              description: >-
+                                Leaves out the oldest turns, and then tool results, to keep each request within
+                                about this many tokens.
+                              maximum: 4294967295
+                              minimum: 0
+                              nullable: true
+                              type: integer
+                            maxSteps:
+                              description: The most model calls. Defaults to 25.
+                              maximum: 4294967295
+                              minimum: 0
+                              nullable: true
+                              type: integer
+                            maxTokens:
+                              description: The most tokens in the answer.
+                              maximum: 4294967295
+                              minimum: 0
+                              nullable: true
+                              type: integer
+                            memory:
+                              description: Recalls the earlier turns of the Run's `conversation`, and adds this one.
+                              nullable: true
+                              properties:
+                                conversation:
+                                  description: >-
+                                    Names the conversation, in the namespace. A template; defaults to the Run's
+                                    `conversation`.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                facts:
+                                  description: >-
+                                    Gives the model tools to keep facts, which it then sees in every conversation
+                                    of this Flow.
+                                  type: boolean
+                                ttl:
+                                  default: 30d
+                                  description: How long each turn is kept.
+                                  pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                                  type: string
+                                window:
+                                  default: 20
+                                  description: How many turns are recalled. A turn is a prompt, its tool calls and its answer.
+                                  maximum: 4294967295
+                                  minimum: 0
+                                  type: integer
+                              type: object
+                            model:
+                              description: The Model. Defaults to `default`.
+                              nullable: true
+                              type: string
+                            prompt:
+                              description: The user's message. A template; defaults to the input.
+                              x-kubernetes-preserve-unknown-fields: true
+                            review:
+                              description: "Asks a person about the answer: `true`, or the fields of an `approval`. The node is then a gate."
+                              properties:
+                                editable:
+                                  description: >-
+                                    The fields that a reviewer may replace. `value` stands for the whole of what is
+                                    not an object.
+                                  items:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 64
+                                  type: array
+                                escalateTo:
+                                  description: Who is asked after `escalate`. Each name is a template.
+                                  properties:
+                                    groups:
+                                      description: Groups, any member of which counts.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 64
+                                      type: array
+                                    users:
+                                      description: User names.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 64
+                                      type: array
+                                  type: object
+                                expiresAfter:
+                                  description: How long the reviewers have. By default, for ever.
+                                  nullable: true
+                                  pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                                  type: string
+                                notify:
+                                  description: "A node with no edges that is called with each new Approval: on asking, on escalating and on delegating."
+                                  x-kubernetes-preserve-unknown-fields: true
+                                onExpiry:
+                                  description: "What happens when that is over: `reject` (the default), `approve`, or `escalate`, which gives `escalateTo` as long again and then rejects."
+                                  enum:
+                                  - reject
+                                  - approve
+                                  - escalate
+                                  type: string
+                                prompt:
+                                  description: The question. A template.
+                                  x-kubernetes-preserve-unknown-fields: true
+                                reviewers:
+                                  description: >-
+                                    Who may decide. Each name is a template. By default, anyone who may patch the
+                                    namespace's Approvals.
+                                  properties:
+                                    groups:
+                                      description: Groups, any member of which counts.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 64
+                                      type: array
+                                    users:
+                                      description: User names.
+                                      items:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      maxItems: 64
+                                      type: array
+                                  type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            schema:
+                              description: >-
+                                A JSON Schema. With it the output is JSON that fits; an answer that does not
+                                goes back to the model once.
+                              nullable: true
+                              x-kubernetes-preserve-unknown-fields: true
+                            skill:
+                              description: A Skill. Its tools are added, and its instructions replace the agent's own.
+                              nullable: true
+                              type: string
+                            temperature:
+                              description: Lower is more predictable. Defaults to the provider's.
+                              format: double
+                              nullable: true
+                              type: number
+                            tools:
+                              description: What the model may call. Each has one of `node`, `mcp` and `skill`.
+                              items:
+                                description: One tool, or one source of several.
+                                properties:
+                                  allow:
+                                    description: "Of a server or toolset: the only tools to offer."
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 256
+                                    nullable: true
+                                    type: array
+                                  description:
+                                    description: Tells the model when to use it. Defaults to the node's or Skill's.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  inputSchema:
+                                    description: >-
+                                      The JSON Schema of the arguments, which become the node's input. By default
+                                      they are what the node's `fromAi` calls name, or else one text, `input`.
+                                    nullable: true
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  mcp:
+                                    description: An `mcp` Connection, whose tools are all offered.
+                                    nullable: true
+                                    type: string
+                                  name:
+                                    description: >-
+                                      The tool's name; defaults to the node's or Skill's. For a server or toolset, a
+                                      prefix.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  node:
+                                    description: A node with no edges, of any type.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  requireApproval:
+                                    description: "Asks a person about each call's arguments: `true`, or the fields of an `approval`."
+                                    properties:
+                                      editable:
+                                        description: >-
+                                          The fields that a reviewer may replace. `value` stands for the whole of what is
+                                          not an object.
+                                        items:
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        maxItems: 64
+                                        type: array
+                                      escalateTo:
+                                        description: Who is asked after `escalate`. Each name is a template.
+                                        properties:
+                                          groups:
+                                            description: Groups, any member of which counts.
+                                            items:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            maxItems: 64
+                                            type: array
+                                          users:
+                                            description: User names.
+                                            items:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            maxItems: 64
+                                            type: array
+                                        type: object
+                                      expiresAfter:
+                                        description: How long the reviewers have. By default, for ever.
+                                        nullable: true
+                                        pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                                        type: string
+                                      notify:
+                                        description: "A node with no edges that is called with each new Approval: on asking, on escalating and on delegating."
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      onExpiry:
+                                        description: "What happens when that is over: `reject` (the default), `approve`, or `escalate`, which gives `escalateTo` as long again and then rejects."
+                                        enum:
+                                        - reject
+                                        - approve
+                                        - escalate
+                                        type: string
+                                      prompt:
+                                        description: The question. A template.
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      reviewers:
+                                        description: >-
+                                          Who may decide. Each name is a template. By default, anyone who may patch the
+                                          namespace's Approvals.
+                                        properties:
+                                          groups:
+                                            description: Groups, any member of which counts.
+                                            items:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            maxItems: 64
+                                            type: array
+                                          users:
+                                            description: User names.
+                                            items:
+                                              x-kubernetes-preserve-unknown-fields: true
+                                            maxItems: 64
+                                            type: array
+                                        type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  skill:
+                                    description: A Skill that the model loads when it needs it.
+                                    nullable: true
+                                    type: string
+                                type: object
+                              maxItems: 128
+                              type: array
+                          type: object
                         approval:
                           description: "Asks a person about its input, in an Approval. Ends in `approved` and passes the input on with any edits, or in the fault `rejected` or `changes_requested`. Extras: `note` and `decidedBy`."
                           nullable: true
@@ -1381,9 +1772,26 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    toolCalls:
+                      description: How many tool calls it has asked for, valid or not.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
+                    tools:
+                      additionalProperties:
+                        maximum: 4294967295
+                        minimum: 0
+                        type: integer
+                      description: The calls of each of the first 16 tools that it has used.
+                      type: object
                     truncated:
                       description: Whether `output` is a preview, or left out.
                       type: boolean
+                    turns:
+                      description: How many times an agent's model has answered.
+                      maximum: 4294967295
+                      minimum: 0
+                      type: integer
                     usage:
                       description: What the model calls of all its executions have used.
                       nullable: true
@@ -1510,6 +1918,7 @@ spec:
                       - Flow
                       - Model
                       - Connection
+                      - Skill
                       - Secret
                       - ExecutorPool
                       - Run
@@ -1540,6 +1949,7 @@ spec:
                       - Flow
                       - Model
                       - Connection
+                      - Skill
                       - Secret
                       - ExecutorPool
                       - Run

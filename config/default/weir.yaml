@@ -51,10 +51,10 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, runs, models, connections, executorpools]
+    resources: [flows, runs, models, connections, skills, executorpools]
     verbs: [get, list, watch]
   - apiGroups: [weir.dev]
-    resources: [flows/status, runs/status, models/status, connections/status, executorpools/status]
+    resources: [flows/status, runs/status, models/status, connections/status, skills/status, executorpools/status]
     verbs: [update]
   # Never update or patch: neither the controller nor an executor can decide an Approval.
   - apiGroups: [weir.dev]
@@ -104,7 +104,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, runs, models, connections, executorpools, approvals, journals]
+    resources: [flows, runs, models, connections, skills, executorpools, approvals, journals]
     verbs: [get, list, watch]
 ---
 # Nobody but Weir writes a status or a Journal: either could make an effect happen twice.
@@ -119,7 +119,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, runs, models, connections, executorpools]
+    resources: [flows, runs, models, connections, skills, executorpools]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [weir.dev]
     resources: [journals]
@@ -358,7 +358,7 @@ webhooks:
       - apiGroups: [weir.dev]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
-        resources: [flows, runs, models, connections, executorpools]
+        resources: [flows, runs, models, connections, skills, executorpools]
     matchConditions:
       # Such a Run holds no graph to check, and the call would add to the latency of every one.
       - name: not-a-run-of-a-named-flow

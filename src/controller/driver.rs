@@ -21,8 +21,9 @@ use super::manifests::{ACCOUNT, MANAGED};
 use super::scheduler::{ApprovalView, Input, LeaseView, Plan, PodView, PoolView, RunView, Scheduler, Stamp};
 use super::time::{Clock, Timers};
 use super::watch::{Change, Namespaced, Raw, watch};
-use crate::api::{Approval, Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Time, names, secrets_of};
-use crate::api::{Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Skill, Time, names, secrets_of};
+use crate::api::{
+    Approval, Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Skill, Time, names, secrets_of,
+};
 
 /// The most changes that are taken in before planning, and that the watches may run ahead by.
 const BACKLOG: usize = 512;

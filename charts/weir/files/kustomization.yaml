@@ -9,3 +9,4 @@ resources:
   - crds/journals.weir.dev.yaml
   - crds/models.weir.dev.yaml
   - crds/runs.weir.dev.yaml
+  - crds/skills.weir.dev.yaml
