@@ -55,14 +55,14 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [weir.dev]
     resources: [flows/status, runs/status, models/status, connections/status, skills/status, executorpools/status]
-    verbs: [update]
+    verbs: [patch]
   # Never update or patch: neither the controller nor an executor can decide an Approval.
   - apiGroups: [weir.dev]
     resources: [approvals]
     verbs: [get, list, watch, create]
   - apiGroups: [weir.dev]
     resources: [approvals/status]
-    verbs: [update]
+    verbs: [patch]
   # Child Runs and expired Runs.
   - apiGroups: [weir.dev]
     resources: [runs]

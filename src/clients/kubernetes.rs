@@ -1,15 +1,18 @@
 //! What the controller, the executors and the command line all need from the Kubernetes API.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::header::{ACCEPT, HeaderValue};
+use http::Method;
+use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{GetParams, ObjectMeta, PostParams};
 use kube::core::Request;
 use kube::{Client, Error, Resource};
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Catalog, CatalogError, Object};
@@ -51,18 +54,19 @@ pub fn explain(error: &Error) -> String {
 ///
 /// Only the name, namespace, UID and `resourceVersion` of `meta` are sent, so the write fails with [`is_stale`] unless
 /// this is the very object and version that the caller saw. Neither the request nor the reply carries the spec.
+///
+/// It is a JSON patch, though a PUT is an eighth faster. The API server ignores the labels and annotations that a PUT
+/// leaves out, but it also forgets who applied them, and then a GitOps tool can never remove them.
 pub async fn put_status<K: Resource<DynamicType = ()>>(
     client: &Client,
     meta: &ObjectMeta,
     status: &impl Serialize,
 ) -> kube::Result<String> {
     #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Update<'a, S> {
-        api_version: &'a str,
-        kind: &'a str,
-        metadata: Value,
-        status: &'a S,
+    struct Operation<T> {
+        op: &'static str,
+        path: &'static str,
+        value: T,
     }
     #[derive(Deserialize)]
     struct Updated {
@@ -74,15 +78,18 @@ pub async fn put_status<K: Resource<DynamicType = ()>>(
         resource_version: String,
     }
 
-    let metadata = json!({
-        "name": meta.name, "namespace": meta.namespace, "uid": meta.uid, "resourceVersion": meta.resource_version,
-    });
-    let update = Update { api_version: &K::api_version(&()), kind: &K::kind(&()), metadata, status };
-    let body = serde_json::to_vec(&update).map_err(Error::SerdeError)?;
+    let patch = (
+        Operation { op: "replace", path: "/metadata/uid", value: &meta.uid },
+        Operation { op: "replace", path: "/metadata/resourceVersion", value: &meta.resource_version },
+        Operation { op: "add", path: "/status", value: status },
+    );
+    let body = serde_json::to_vec(&patch).map_err(Error::SerdeError)?;
     let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
     let mut request = Request::new(K::url_path(&(), meta.namespace.as_deref()))
         .replace_subresource("status", meta.name.as_deref().unwrap_or_default(), &params, body)
         .map_err(Error::BuildRequest)?;
+    *request.method_mut() = Method::PATCH;
+    request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
     let only_metadata = HeaderValue::from_static("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1");
     request.headers_mut().insert(ACCEPT, only_metadata);
     Ok(timed(client.request::<Updated>(request)).await?.metadata.resource_version)
@@ -128,16 +135,27 @@ impl Catalog for ApiCatalog {
         // As text, because kube logs a body that it cannot parse, and this one may be a Secret's.
         match timed(self.client.request_text(request)).await {
             Ok(text) => {
-                let mut value: Value = serde_json::from_str(&text).map_err(|error| unreadable(error.to_string()))?;
-                if let Some(metadata) = value["metadata"].as_object_mut() {
-                    metadata.remove("managedFields");
-                }
-                Ok(Some(Arc::new(Object(value))))
+                parse(&text).map(|object| Some(Arc::new(object))).map_err(|error| unreadable(error.to_string()))
             }
             Err(error) if code(&error) == Some(404) => Ok(None),
             Err(error) => Err(unreadable(explain(&error))),
         }
     }
+}
+
+/// Parses an object part by part, so that one with a spec too deep to parse is still an object, with a mistake in it.
+fn parse(text: &str) -> serde_json::Result<Object> {
+    type Parts<'a> = BTreeMap<String, &'a RawValue>;
+    let whole = |parts: Parts| -> Value {
+        let value = |part: &RawValue| serde_json::from_str(part.get()).unwrap_or_else(|_| json!("nested too deeply"));
+        parts.into_iter().map(|(name, part)| (name, value(part))).collect()
+    };
+    let mut parts: Parts = serde_json::from_str(text)?;
+    let mut metadata: Parts = serde_json::from_str(parts.remove("metadata").map_or("{}", RawValue::get))?;
+    metadata.remove("managedFields");
+    let mut object = whole(parts);
+    object["metadata"] = whole(metadata);
+    Ok(Object(object))
 }
 
 /// Whether an object could have this name.
@@ -154,6 +172,15 @@ mod tests {
     fn a_name_cannot_lead_to_another_object() {
         assert!(["a", "0.b-c"].iter().all(|name| is_name(name)));
         assert!(!["", "..", "a/status", "a?watch=1", "A", &"a".repeat(254)].iter().any(|name| is_name(name)));
+    }
+
+    #[test]
+    fn a_spec_that_is_too_deep_is_a_mistake_and_not_an_outage() {
+        let deep = "[".repeat(200) + &"]".repeat(200);
+        let text = format!(r#"{{"metadata": {{"resourceVersion": "7", "managedFields": {deep}}}, "spec": {deep}}}"#);
+        let object = parse(&text).unwrap();
+        assert_eq!(object.0["metadata"], json!({"resourceVersion": "7"}));
+        assert!(object.spec::<crate::api::FlowSpec>().unwrap_err().contains("nested too deeply"));
     }
 
     #[tokio::test(start_paused = true)]

@@ -117,9 +117,9 @@ pub fn role(account_uid: &str, secrets: &BTreeSet<String>) -> Value {
     let everything = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
     let mut rules = vec![
         rule("weir.dev", &["runs"], &["get", "list", "watch", "create", "patch"]),
-        rule("weir.dev", &["runs/status"], &["update"]),
+        rule("weir.dev", &["runs/status"], &["patch"]),
         rule("weir.dev", &["approvals"], &["get", "list", "watch", "create"]),
-        rule("weir.dev", &["approvals/status"], &["update"]),
+        rule("weir.dev", &["approvals/status"], &["patch"]),
         rule("weir.dev", &["journals"], &everything),
         rule("weir.dev", &["flows", "models", "connections", "skills", "executorpools"], &["get"]),
         rule("coordination.k8s.io", &["leases"], &["get", "create", "update"]),

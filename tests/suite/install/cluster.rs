@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{controller, objects, template};
 use crate::support::{Folder, Mock, Namespace, Reach, eventually, kubectl, manifests, repository, resource, tier};
 
-/// Asks the API server, for a request such as `update runs --subresource=status`.
+/// Asks the API server, for a request such as `patch runs --subresource=status`.
 async fn may(namespace: &Namespace, user: &str, request: &str) -> bool {
     let answer = namespace.kubectl(&["auth", "can-i", "--as", user]).args(request.split(' ')).output().await;
     assert!(answer.stderr.is_empty(), "{request}: {}", answer.stderr);
