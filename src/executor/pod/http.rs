@@ -7,6 +7,7 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::registry::Registry;
 
 use super::Pod;
@@ -17,8 +18,8 @@ pub(super) fn serve(pod: &Arc<Pod>, registry: Registry) {
     let registry = Arc::new(registry);
     let metrics = async move || {
         let mut text = String::new();
-        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
-        ([("content-type", "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+        let _ = prometheus_text::encode(&mut text, &registry);
+        ([("content-type", prometheus_text::CONTENT_TYPE)], text)
     };
     listen("0.0.0.0:8080", Router::new().route("/healthz", get("ok")).route("/metrics", get(metrics)));
     // Only loopback, so that reading a journal takes the right to port-forward to the namespace's pods.
