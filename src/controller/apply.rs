@@ -218,8 +218,9 @@ impl Applier {
         let selection =
             ListParams::default().labels(&format!("{} in ({})", names::RUN_LABEL, runs.join(","))).match_any();
         let request = Request::new(Journal::url_path(&(), Some(&self.namespace)));
+        // With no options in the body, the server would take that `resourceVersion` for a precondition of each deletion.
         let mut request =
-            request.delete_collection(&DeleteParams::default(), &selection).map_err(Error::BuildRequest)?;
+            request.delete_collection(&DeleteParams::background(), &selection).map_err(Error::BuildRequest)?;
         let only_metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static(only_metadata));
         timed(self.context.client.request_text(request)).await.map(drop)

@@ -18,7 +18,7 @@ use crate::api::{
     Connection, DEFAULT, Duration, Flow, Health, Kind, Model, ObjectRef, Readiness, Run, RunPhase, Skill, Time,
     set_conditions,
 };
-use crate::clients::kubernetes::{ApiCatalog, explain, put_status, timed};
+use crate::clients::kubernetes::{ApiCatalog, explain, is_stale, put_status, timed};
 use crate::clients::{Catalog, CatalogError, Object};
 use crate::executor::{Admission, Unresolved, admit, check_flow, check_object};
 
@@ -165,6 +165,14 @@ impl<'a> Batch<'a> {
             Kind::ExecutorPool | Kind::Secret | Kind::Run | Kind::Approval => Ok(()),
         };
         if let Err(error) = reported {
+            if !is_stale(&error) {
+                self.context.metrics.failed("write status");
+                tracing::warn!(
+                    namespace = self.namespace,
+                    error = explain(&error),
+                    "cannot write the status of {name}"
+                );
+            }
             lookup.verdict = Err(Refusal::Unavailable(explain(&error)));
         }
         (name, lookup)

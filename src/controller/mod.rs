@@ -18,6 +18,7 @@ mod webhook;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context as _;
 use axum::Router;
@@ -31,6 +32,9 @@ use tokio::task::JoinSet;
 use crate::api::ExecutorPoolSpec;
 use context::Context;
 use leader::Election;
+
+/// How long the API server may go on calling the webhook of a replica that has been told to stop.
+const ENDPOINTS_LAG: Duration = Duration::from_secs(3);
 
 /// The options of `weir controller`.
 #[derive(Clone, Debug, clap::Args)]
@@ -110,6 +114,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(webhook) = &webhook {
         servers.spawn(webhook.clone().serve(bind(args.webhook_listen).await?));
     }
+    let serves_webhook = webhook.is_some();
     let informed = election.informed.clone();
     let ready = move || *informed.borrow() && webhook.as_ref().is_none_or(|webhook| webhook.is_ready());
     let observed = context.clone();
@@ -128,6 +133,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         _ = interrupt.recv() => Ok(()),
     };
     election.resign().await;
+    if serves_webhook {
+        tokio::time::sleep(ENDPOINTS_LAG).await;
+    }
     result
 }
 

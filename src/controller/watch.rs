@@ -22,6 +22,8 @@ use crate::clients::kubernetes::explain;
 
 /// Objects in one page of a list, which is held in memory whole.
 const PAGE: u32 = 250;
+/// The seconds after which a watch is begun anew, which is the only way to notice that its connection has died.
+const RENEW: u32 = 60;
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_secs(4) };
 
 /// An object of kind `K` whose spec and status have not been parsed, so that it is read whatever they hold.
@@ -76,7 +78,6 @@ fn lean<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Err
         generation: Option<i64>,
         creation_timestamp: Option<Time>,
         deletion_timestamp: Option<Time>,
-        deletion_grace_period_seconds: Option<i64>,
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<BTreeMap<String, String>>,
     }
@@ -89,7 +90,6 @@ fn lean<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Err
         generation: lean.generation,
         creation_timestamp: lean.creation_timestamp,
         deletion_timestamp: lean.deletion_timestamp,
-        deletion_grace_period_seconds: lean.deletion_grace_period_seconds,
         labels: lean.labels,
         annotations: lean.annotations,
         ..Default::default()
@@ -167,7 +167,7 @@ pub fn watch<K: Resource<DynamicType = ()> + 'static>(
     api: Api<Raw<K>>,
     config: watcher::Config,
 ) -> impl Stream<Item = Change<Raw<K>>> + Send + use<K> {
-    let events = watcher::watcher(api, config.page_size(PAGE)).boxed();
+    let events = watcher::watcher(api, config.page_size(PAGE).timeout(RENEW)).boxed();
     let state = (events, Roll::default(), context.clone());
     let changes = stream::unfold(state, |(mut events, mut roll, context)| async move {
         let mut failures = 0;

@@ -14,6 +14,7 @@ mod clients;
 mod executor;
 mod install;
 mod layout;
+mod operator;
 mod peers;
 
 mod store;

@@ -7,7 +7,7 @@ use super::slots::Standing;
 use super::{Cause, Obstacle, Refusal};
 use crate::api::{DEFAULT, RunPhase, RunSpec, Time};
 use crate::controller::time::Clock;
-use crate::executor::Admission;
+use crate::executor::{Admission, Signals};
 
 /// How the things around a Run stand.
 pub struct Facts<'a> {
@@ -77,16 +77,16 @@ fn end(phase: RunPhase, cause: Cause) -> Step {
     Step::Write(Edit::End { phase, cause })
 }
 
-fn replacement(newer: &str) -> Cause {
-    Cause::new("Replaced", format!("replaced by Run `{newer}`, under the Flow's `concurrency`"))
+fn replacement(newer: &str) -> String {
+    format!("replaced by Run `{newer}`, under the Flow's `concurrency`")
 }
 
 fn cancellation(run: &RunView, facts: &Facts) -> Option<Cause> {
     match (facts.standing, &run.status.cancel_requested) {
         _ if run.spec.cancel && facts.orphaned => Some(Cause::new("Cancelled", "its parent Run has ended")),
-        _ if run.spec.cancel => Some(Cause::new("Cancelled", "`spec.cancel` was set")),
-        (_, Some(message)) => Some(Cause::new("Replaced", message)),
-        (Some(Standing::Replaced(newer)), _) => Some(replacement(newer)),
+        _ if run.spec.cancel => Some(Cause::new("Cancelled", Signals::CANCELLED)),
+        (_, Some(message)) => Some(Cause::new("Cancelled", message)),
+        (Some(Standing::Replaced(newer)), _) => Some(Cause::new("Cancelled", replacement(newer))),
         (Some(Standing::Dropped(limit)), _) => {
             Some(Cause::new("Dropped", format!("the Flow was at its `concurrency` limit of {limit}")))
         }
@@ -99,7 +99,9 @@ fn running(run: &RunView, facts: &Facts) -> Step {
     let status = &run.status;
     let Some(loss) = facts.loss else {
         return match (facts.standing, &status.cancel_requested) {
-            (Some(Standing::Replaced(newer)), None) => Step::Write(Edit::AskToCancel(replacement(newer))),
+            (Some(Standing::Replaced(newer)), None) => {
+                Step::Write(Edit::AskToCancel(Cause::new("Replaced", replacement(newer))))
+            }
             _ => Step::Nothing,
         };
     };

@@ -12,6 +12,8 @@ use crate::controller::time::{Backoff, Retry, Timers};
 
 /// For a lookup that failed, or that ran ahead of a watch or behind it, which is a matter of milliseconds.
 pub const AGAIN: Backoff = Backoff { first: Duration::from_millis(4), most: Duration::from_secs(10) };
+/// Lookups that fail in a row before anyone is told so.
+pub const QUIET_FAILURES: u32 = 8;
 /// Secrets cannot be watched, so one that something waits with is read again at these intervals.
 const POLL: Backoff = Backoff { first: Duration::from_millis(500), most: Duration::from_secs(30) };
 /// The most objects that are checked together.
@@ -137,11 +139,12 @@ impl Checks {
         self.due.insert(object);
     }
 
-    /// Has it checked again after a pause, because its check settled nothing.
-    pub fn retry(&mut self, object: &ObjectRef, now: Time) {
+    /// Has it checked again after a pause, because its check settled nothing. Says whether that keeps happening.
+    pub fn retry(&mut self, object: &ObjectRef, now: Time) -> bool {
         let retry = self.retries.entry(object.clone()).or_default();
         retry.fail(AGAIN, now);
         self.later.set(object, Some(retry.at));
+        retry.failures > QUIET_FAILURES
     }
 
     /// Notes that its check is done, or that it is gone.

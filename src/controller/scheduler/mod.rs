@@ -15,6 +15,8 @@ mod protocol;
 mod run;
 mod runs;
 mod slots;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -257,7 +259,15 @@ impl Scheduler {
             }
             Ok(()) if confirmed => Ok(()),
             Err(Refusal::Blocked(obstacle)) if confirmed => Err(obstacle),
-            _ => return self.checks.retry(object, now),
+            unsettled => {
+                let lasting = self.checks.retry(object, now);
+                // A pool that has passed carries on through an outage, but Runs must not wait in silence for one that
+                // never has.
+                if let (true, Some(pool), Err(Refusal::Unavailable(why))) = (lasting, pool, unsettled) {
+                    pool.verdict.get_or_insert(Err(Cause::new("Unavailable", why).into()));
+                }
+                return;
+            }
         };
         // Only a Secret that is in the way is worth polling for.
         let awaited = |secret: &ObjectRef| verdict.as_ref().is_err_and(|obstacle| obstacle.objects.contains(secret));

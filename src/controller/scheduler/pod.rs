@@ -14,12 +14,14 @@ use crate::controller::watch::Raw;
 
 /// How long a pod may take to start before that is reported as a fault.
 const SLOW_START: Duration = Duration::from_secs(30);
+/// How long before one that gives no cause is replaced: its node may have died, or be cut off.
+const HUNG: Duration = Duration::from_secs(300);
 /// How long a pod that was created may stay unseen before it is taken to be gone.
 const UNSEEN: Duration = Duration::from_secs(30);
 /// How long a deletion may have no effect before it is sent again.
 const DELETE_AGAIN: Duration = Duration::from_secs(5);
-/// The seconds that sidecars get once the executor has exited.
-const SIDECAR_GRACE: u32 = 10;
+/// The seconds that a pod with nothing to drain gets to end. A sidecar that ignores SIGTERM would use the whole grace.
+const SHORT_GRACE: u32 = 10;
 
 /// What matters of a Pod object.
 #[derive(Clone, Debug, Default)]
@@ -28,10 +30,7 @@ pub struct PodView {
     pub pool: String,
     pub revision: String,
     pub created: Time,
-    /// If it is being deleted, the seconds that it was given.
-    pub grace: Option<i64>,
-    /// Whether all its containers have ended.
-    pub over: bool,
+    pub deleting: bool,
     /// How the executor's container ended, if it has.
     pub exit: Option<Loss>,
     /// Why it cannot start, if Kubernetes says.
@@ -66,7 +65,7 @@ impl PodView {
         let status: PodStatus = pod.status().unwrap_or_default();
         let annotation = |name| pod.annotations().get(name).cloned().unwrap_or_default();
         let meta = &pod.metadata;
-        let grace = meta.deletion_timestamp.as_ref().map(|_| meta.deletion_grace_period_seconds.unwrap_or_default());
+        let deleting = meta.deletion_timestamp.is_some();
         let over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
         let waiting =
             containers(&status).find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
@@ -77,9 +76,8 @@ impl PodView {
             pool: annotation(POOL_NAME),
             revision: annotation(REVISION),
             created: meta.creation_timestamp.as_ref().map_or_else(Time::default, |time| Time(time.0)),
-            grace,
-            over,
-            exit: exit(&status, grace.is_some()).or_else(|| over.then(|| stopped(&status))),
+            deleting,
+            exit: exit(&status, deleting).or_else(|| over.then(|| stopped(&status))),
             trouble: trouble(&status),
             progress: waiting.unwrap_or_else(|| idle.into()),
         }
@@ -213,7 +211,11 @@ impl Pod {
         if self.loss.is_none() && self.started {
             self.loss = silence(name, pulse, plan);
         }
-        let leaving = self.loss.is_some() || self.retired || self.view.grace.is_some();
+        let unexplained = self.loss.is_none() && !self.started && self.view.trouble.is_none();
+        if unexplained && plan.clock.reached(self.idle_since + HUNG) {
+            self.loss = Some(Loss { last_words: self.view.progress.clone(), ..Loss::blameless("Hung", "hung") });
+        }
+        let leaving = self.loss.is_some() || self.retired || self.view.deleting;
         self.stage = match (leaving, self.started, held) {
             (false, false, _) => Stage::Starting,
             (false, true, true) => Stage::Ready,
@@ -235,14 +237,14 @@ impl Pod {
     pub fn dispose(&mut self, name: &str, plan: &mut Plan) {
         // A crashed pod is the only record of the crash until its Runs' statuses have counted it.
         let spent = self.loss.as_ref().is_some_and(|loss| !loss.crash || self.runs.is_empty());
-        let lingers = self.view.exit.is_some() && !self.view.over;
-        let pending = self.view.grace.is_none_or(|grace| lingers && grace > SIDECAR_GRACE.into());
+        let there = self.seen && !self.gone && !self.view.deleting;
         let wanted = spent || (self.retired && self.loss.is_none());
-        if wanted && pending && self.seen && !self.gone && plan.clock.reached(self.deleted_at + DELETE_AGAIN) {
+        if wanted && there && plan.clock.reached(self.deleted_at + DELETE_AGAIN) {
             self.deleted_at = plan.clock.now;
             plan.clock.reached(self.deleted_at + DELETE_AGAIN);
             let (name, uid) = (name.into(), self.view.uid.clone());
-            plan.commands.push(Command::DeletePod { name, uid, grace: lingers.then_some(SIDECAR_GRACE) });
+            let grace = (spent || self.runs.is_empty()).then_some(SHORT_GRACE);
+            plan.commands.push(Command::DeletePod { name, uid, grace });
         }
     }
 }

@@ -189,7 +189,7 @@ impl Pool {
                 plan.commands.push(Command::Record(Sample::Lost { pod: name.clone(), loss: loss.clone() }));
             }
             orphans.extend(pod.runs.iter().cloned());
-            if !pod.started && stage == Stage::Starting && pod.view.grace.is_none() && !pod.gone {
+            if !pod.started && stage == Stage::Starting && !pod.view.deleting && !pod.gone {
                 let message = format!("an executor {} as it started. {}", loss.cause.message, loss.last_words);
                 stillborn = Some(Cause::new("PodFailed", message.trim_end_matches(['.', ' '])));
             }
@@ -269,6 +269,7 @@ impl Pool {
         // Old pods drain only once a new one has shown that it can start.
         let relieved = most == 0 || pods.iter().any(|pod| pod.stage == Stage::Ready && shape.is_current(pod));
         pods.sort_by_key(|pod| (pod.stage == Stage::Ready, pod.runs.len(), std::cmp::Reverse(pod.view.created)));
+        let replacing = usable && pods.iter().any(|pod| !shape.is_current(pod) && !pod.runs.is_empty());
         let mut left = pods.iter().filter(|pod| !usable || shape.is_current(pod)).count();
         for pod in pods {
             if usable && !shape.is_current(pod) {
@@ -278,7 +279,7 @@ impl Pool {
                 continue;
             }
             let spent = usable && shape.spec.runs_per_pod == 1 && pod.used && pod.runs.is_empty();
-            let spare = quiet && left > least && pod.runs.is_empty();
+            let spare = quiet && !replacing && left > least && pod.runs.is_empty();
             let timeout = if pod.trouble.is_some() { Duration::ZERO } else { shape.spec.idle_timeout.0 };
             if spent || left > most || (spare && plan.clock.reached(pod.idle_since + timeout)) {
                 retire(pod);

@@ -145,16 +145,24 @@ impl RunView {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket {
     pub at: Time,
-    /// Orders Runs that came in the same millisecond, or that were first seen in a list.
+    /// Orders the Runs that were created within one second in which no controller was watching.
     serial: u64,
     pub run: String,
 }
 
 impl Ticket {
-    /// The ticket of a Run that is seen for the first time.
-    pub fn issue(run: &RunView, now: Time) -> Self {
+    /// The ticket of a Run that is seen for the first time. `last` is the time of the last one that came as it was made.
+    pub fn issue(run: &RunView, now: Time, last: &mut Time) -> Self {
         // A creationTimestamp is cut to whole seconds, which would take up to one of them from a short timeout.
-        let at = run.status.queued_at.unwrap_or(now.min(run.created + Span::from_secs(1)));
+        let latest = run.created + Span::from_secs(1);
+        let at = run.status.queued_at.unwrap_or_else(|| {
+            if latest < now {
+                return latest;
+            }
+            // No two are alike, so that the next leader finds the same order in their statuses.
+            *last = now.max(*last + Span::from_millis(1));
+            *last
+        });
         Self { at, serial: run.id.version.parse().unwrap_or_default(), run: run.id.name.clone() }
     }
 }

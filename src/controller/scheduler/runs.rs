@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use super::decide::{Facts, Step, decide};
-use super::lookups::AGAIN;
+use super::lookups::{AGAIN, QUIET_FAILURES};
 use super::pod::Loss;
 use super::pool::ALONE;
-use super::run::{Edit, RunId, RunView, Start, Ticket, Write};
+use super::run::{Edit, Named, RunId, RunView, Start, Ticket, Write};
 use super::slots::Claim;
 use super::{Admitted, Candidate, Command, Plan, Refusal, Sample, Scheduler, Stamp, run_ref};
 use crate::api::{DEFAULT, Kind, ObjectRef, RunPhase, Time};
@@ -16,8 +16,6 @@ use crate::executor::Admission;
 
 /// The most Runs that are admitted from one set of reads.
 const ADMISSIONS: usize = 256;
-/// Admissions that fail in a row before the Run is told so.
-const QUIET_FAILURES: u32 = 8;
 /// The most writes under way that only say why a Run waits, so that a burst of them cannot crowd out binds.
 const NOTES: usize = 4;
 /// The most Runs whose Journals are deleted in one request.
@@ -111,6 +109,7 @@ pub struct Runs {
     untold: BTreeSet<Ticket>,
     expired: BTreeSet<Ticket>,
     notes: usize,
+    last_ticket: Time,
     pub admitting: bool,
     pub deleting: bool,
     /// For each Flow, what its last Run's admission read.
@@ -211,7 +210,7 @@ impl Scheduler {
                 Box::new(Entry { view, writing: None, rewrite: Retry::default(), waiting_since: None, ..*earlier })
             }
             None => {
-                let ticket = Ticket::issue(&view, now);
+                let ticket = Ticket::issue(&view, now, &mut self.runs.last_ticket);
                 // An earlier leader knew since when; a restart must not put the timeout off.
                 let blocked = !matches!(&*status.reason, "" | "Queued" | "ConcurrencyLimit");
                 let (deadline, blocked_since) = (status.deadline, blocked.then_some(ticket.at));
@@ -254,7 +253,8 @@ impl Scheduler {
         }
         self.readers.record(&run_ref(&run.name), &lookup.read, now);
         self.slots.claim(&entry.ticket, entry.claim());
-        if let (Some(flow), Some(_)) = (&entry.view.spec.flow_ref, entry.admission()) {
+        let exists = |flow: &&Named| self.objects.contains_key(&ObjectRef::new(Kind::Flow, &flow.name));
+        if let Some(flow) = entry.view.spec.flow_ref.as_ref().filter(exists) {
             let lasting = lookup.read.into_iter().map(|(object, _)| object).filter(|object| object.kind != Kind::Run);
             self.runs.hints.insert(flow.name.clone(), lasting.collect());
         }
