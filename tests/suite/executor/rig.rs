@@ -67,7 +67,7 @@ impl Store for Failing {
     }
 
     fn pages(&self) -> Arc<dyn Pages> {
-        self.memory.pages()
+        self.inner.pages()
     }
 
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {
