@@ -14,10 +14,10 @@ impl Execute for Classify {
     async fn execute(&self, cx: &Context<'_>) -> Result<Output, Stop> {
         let choices: Vec<&str> = self.choices().map(|choice| &**choice).collect();
         let guidance = cx.text(self.instructions.as_deref().unwrap_or_default())?;
-        let chat = chat(&choices, self.fallback.as_deref(), &guidance, &text(cx.input()));
+        let categories = &choices[..self.categories.len()];
+        let chat = chat(&choices, categories, self.fallback.as_deref(), &guidance, &text(cx.input()));
         let answer = Conversation::new(cx, self.model.as_deref(), chat).answer(None).await?;
         let answer = text(&answer);
-        let categories = &choices[..self.categories.len()];
         match (choose(&answer, categories, self.fallback.as_deref()), self.fallback.as_deref()) {
             (Some(choice), _) => Ok(cx.pass(choice)),
             (None, Some(fallback)) => {
@@ -34,9 +34,10 @@ impl Execute for Classify {
 
 /// The text is quoted and the question comes after it, or a small model replies to the text. Where the server can
 /// hold the answer to the choices it does, which spares the model's preamble too; elsewhere the prompt is enough.
-fn chat(choices: &[&str], fallback: Option<&str>, guidance: &str, input: &str) -> Chat {
-    let way_out = fallback.map(|fallback| format!(" If no other does, it is {fallback}.")).unwrap_or_default();
-    let categories = choices.join(", ");
+fn chat(choices: &[&str], categories: &[&str], fallback: Option<&str>, guidance: &str, input: &str) -> Chat {
+    // Named beside the categories or the question, the fallback is all that a small model ever picks.
+    let way_out = fallback.map(|fallback| format!(" If none fits, answer {fallback}.")).unwrap_or_default();
+    let categories = categories.join(", ");
     let schema = json!({
         "type": "object",
         "properties": {"category": {"type": "string", "enum": choices}},
@@ -44,11 +45,11 @@ fn chat(choices: &[&str], fallback: Option<&str>, guidance: &str, input: &str) -
         "additionalProperties": false,
     });
     Chat {
-        instructions: format!("You classify text. Answer with only the name of one category.\n\n{guidance}")
+        instructions: format!("You classify text. Answer with only the name of one category.{way_out}\n\n{guidance}")
             .trim()
             .into(),
         messages: vec![Message::user(format!(
-            "Categories: {categories}\n\nText: \"\"\"{input}\"\"\"\n\nWhich one category fits the text best?{way_out}"
+            "Categories: {categories}\n\nText: \"\"\"{input}\"\"\"\n\nWhich one category fits the text best?"
         ))],
         format: Format::Schema(schema),
         temperature: Some(0.0),

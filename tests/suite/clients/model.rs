@@ -57,8 +57,8 @@ async fn the_server_holds_a_small_model_to_a_schema() {
 
 #[tokio::test]
 #[ignore = "needs a model"]
-async fn a_small_model_classifies() {
-    let node = json!({"name": "sort", "classify": {"categories": ["positive", "negative"]}});
+async fn a_small_model_classifies_and_is_not_drawn_to_the_fallback() {
+    let node = json!({"name": "sort", "classify": {"categories": ["positive", "negative"], "fallback": "other"}});
     for (input, category) in [("I love this, it is wonderful", "positive"), ("I hate it, it is terrible", "negative")] {
         let status = status_of(node.clone(), spec("openai", true), input).await;
         assert_eq!(named(&status["nodes"], "sort")["outcome"], category, "{status:#}");
