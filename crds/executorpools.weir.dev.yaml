@@ -41,6 +41,10 @@ spec:
           spec:
             description: How many pods there are, what they look like, and where they keep journals.
             properties:
+              allowCode:
+                default: true
+                description: "With `false`, `code` nodes end in `denied`. The chart's `allowCode: false` does that for every pool."
+                type: boolean
               artifacts:
                 description: The S3 bucket that keeps large values. By default they are in the store.
                 nullable: true

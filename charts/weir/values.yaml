@@ -18,6 +18,9 @@ namespaces: []
 # The spec of the ExecutorPool for namespaces that have none named `default`, such as {maxReplicas: 3}.
 defaultPool: {}
 
+# With false, `code` nodes end in `denied` on every pool.
+allowCode: true
+
 # error, warn, info, debug or trace, or a filter such as `info,weir::controller=debug`.
 logLevel: info
 

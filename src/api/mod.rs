@@ -72,6 +72,12 @@ pub mod limits {
     pub const VALUE_BYTES: usize = 64 << 20;
     /// Levels of lists and objects in one value.
     pub const VALUE_DEPTH: usize = 100;
+    /// Bytes in one file.
+    pub const FILE_BYTES: usize = 64 << 20;
+    /// Bytes in all the files of a workspace.
+    pub const WORKSPACE_BYTES: usize = 256 << 20;
+    /// Files in a workspace.
+    pub const WORKSPACE_FILES: usize = 10_000;
     /// Turns of one `while`, `loop` or `critic`.
     pub const ITERATIONS: u32 = 10_000;
 }

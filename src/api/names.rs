@@ -10,6 +10,8 @@ pub const RUN_LABEL: &str = "weir.dev/run-uid";
 pub const EXPIRES_LABEL: &str = "weir.dev/expires";
 /// On executor pods and their Leases: the [`label_value`] of their pool's name.
 pub const POOL_LABEL: &str = "weir.dev/pool";
+/// On a ConfigMap, with the value `true`: flows may read its keys as files.
+pub const FILES_LABEL: &str = "weir.dev/files";
 
 /// The longest label value, and the longest name that is also a valid host name.
 const LONGEST: usize = 63;

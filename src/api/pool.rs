@@ -45,6 +45,8 @@ pub struct ExecutorPoolSpec {
     /// The S3 bucket that keeps large values. By default they are in the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub artifacts: Option<ConnectionRef>,
+    /// With `false`, `code` nodes end in `denied`. The chart's `allowCode: false` does that for every pool.
+    pub allow_code: bool,
 }
 
 impl Default for ExecutorPoolSpec {
@@ -57,6 +59,7 @@ impl Default for ExecutorPoolSpec {
             pod_template: None,
             store: None,
             artifacts: None,
+            allow_code: true,
         }
     }
 }

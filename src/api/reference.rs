@@ -39,9 +39,17 @@ pub enum Kind {
     Connection,
     Skill,
     Secret,
+    ConfigMap,
     ExecutorPool,
     Run,
     Approval,
+}
+
+impl Kind {
+    /// Whether the controller may only `get` objects of this kind, and so polls for one that is awaited.
+    pub fn is_unwatched(self) -> bool {
+        matches!(self, Self::Secret | Self::ConfigMap)
+    }
 }
 
 /// An object in the same namespace.

@@ -46,6 +46,10 @@ pub struct RunSpec {
     /// The state that the flow begins with.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub state: BTreeMap<String, Json>,
+    /// The files that its workspace begins with. `--file` fills this in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub files: Vec<Upload>,
     /// The conversation that the Run belongs to. Templates read it as `run.conversation`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conversation: Option<Text>,
@@ -111,6 +115,20 @@ impl Run {
     pub fn flow_name(&self) -> String {
         self.spec.flow_ref.as_ref().map_or_else(|| self.name_any(), |flow| flow.name.clone())
     }
+}
+
+/// A file that a Run is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Upload {
+    /// Its path in the workspace.
+    pub name: String,
+    /// The ConfigMaps that hold its parts, in order. Each needs the label `weir.dev/files: "true"`.
+    #[schemars(length(min = 1, max = 100))]
+    pub config_maps: Vec<String>,
+    /// Their key. Defaults to the only one, or else to `name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
 }
 
 /// A Flow.

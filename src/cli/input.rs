@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::Value;
 
 use super::exit::refusal;
-use super::text;
+use super::{text, upload};
 use crate::api::{Duration, FlowRef, Json, Run, RunSpec, Text, limits};
 use crate::clients::kubernetes::is_name;
 
@@ -23,6 +23,9 @@ pub struct Input {
     /// The input, from a file (`-` is standard input): JSON if its name ends in .json, and otherwise text
     #[arg(long, value_name = "PATH", group = "given")]
     pub input_file: Option<PathBuf>,
+    /// Put a file in the Run's workspace, as NAME; may be repeated
+    #[arg(long = "file", value_name = "NAME=PATH", value_parser = upload::named_path)]
+    pub files: Vec<(String, PathBuf)>,
     /// The conversation that the Run belongs to
     #[arg(long, value_name = "ID")]
     conversation: Option<String>,

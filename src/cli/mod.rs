@@ -12,6 +12,7 @@ mod report;
 mod runs;
 mod terminal;
 mod text;
+mod upload;
 mod view;
 
 use std::path::PathBuf;

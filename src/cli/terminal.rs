@@ -26,7 +26,12 @@ pub fn program() -> &'static str {
 pub fn print(data: &str) -> io::Result<bool> {
     let stdout = io::stdout();
     let data = if stdout.is_terminal() { plain(data) } else { data.into() };
-    write(stdout.lock(), &data)
+    write(stdout.lock(), &*data)
+}
+
+/// Like [`print`], for a file's bytes, which only a terminal does not get as they are.
+pub fn print_bytes(data: &[u8]) -> io::Result<bool> {
+    if io::stdout().is_terminal() { print(&String::from_utf8_lossy(data)) } else { write(io::stdout().lock(), data) }
 }
 
 /// Like [`print`], for text with styles, in which everything untrusted is already [`plain`].
@@ -34,8 +39,8 @@ pub fn show(styled: &str) -> io::Result<bool> {
     write(anstream::stdout().lock(), styled)
 }
 
-fn write(mut stream: impl Write, text: &str) -> io::Result<bool> {
-    match stream.write_all(text.as_bytes()).and_then(|()| stream.flush()) {
+fn write(mut stream: impl Write, data: impl AsRef<[u8]>) -> io::Result<bool> {
+    match stream.write_all(data.as_ref()).and_then(|()| stream.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
         result => result.map(|()| true),
     }
@@ -44,7 +49,7 @@ fn write(mut stream: impl Write, text: &str) -> io::Result<bool> {
 /// Writes lines with styles to standard error, where a failure has nowhere to be reported.
 pub fn say(styled: &str) {
     if !styled.is_empty() {
-        write(anstream::stderr().lock(), &format!("{}\n", styled.strip_suffix('\n').unwrap_or(styled))).ok();
+        write(anstream::stderr().lock(), format!("{}\n", styled.strip_suffix('\n').unwrap_or(styled))).ok();
     }
 }
 

@@ -52,9 +52,12 @@ impl dyn Catalog + '_ {
     /// The spec of an object that a node is about to use.
     pub async fn require<T: DeserializeOwned>(&self, kind: Kind, name: &str) -> Result<T, Fault> {
         let object = ObjectRef::new(kind, name);
-        let found = self.get(&object).await.map_err(unavailable)?;
-        let found = found.ok_or_else(|| unavailable(format!("{object} does not exist")))?;
-        found.spec().map_err(|error| Fault::failed(format!("{object}: {error}")))
+        self.require_object(&object).await?.spec().map_err(|error| Fault::failed(format!("{object}: {error}")))
+    }
+
+    /// An object that a node is about to use.
+    pub async fn require_object(&self, object: &ObjectRef) -> Result<Arc<Object>, Fault> {
+        self.get(object).await.map_err(unavailable)?.ok_or_else(|| unavailable(format!("{object} does not exist")))
     }
 
     /// A secret value that a node is about to use.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{GetParams, ObjectMeta, PostParams};
 use kube::core::Request;
 use kube::{Client, Error, Resource};
@@ -124,6 +124,7 @@ impl Catalog for ApiCatalog {
             Kind::Model => Model::url_path,
             Kind::Connection => Connection::url_path,
             Kind::Skill => crate::api::Skill::url_path,
+            Kind::ConfigMap => ConfigMap::url_path,
             Kind::Secret => Secret::url_path,
             Kind::ExecutorPool => ExecutorPool::url_path,
             Kind::Run => Run::url_path,

@@ -73,7 +73,7 @@ fn stamp(kind: Kind, object: Option<&Object>) -> Stamp {
     let (meta, phase) = (&object.0["metadata"], &object.0["status"]["phase"]);
     let uid = meta["uid"].as_str().unwrap_or_default();
     match kind {
-        Kind::Secret => Stamp::of_secret(object.version()),
+        Kind::Secret | Kind::ConfigMap => Stamp::of_secret(object.version()),
         Kind::Run => Stamp::of_run(uid, RunPhase::deserialize(phase).is_ok_and(RunPhase::is_final)),
         _ => Stamp::of_spec(uid, meta["generation"].as_i64()),
     }
@@ -162,7 +162,7 @@ impl<'a> Batch<'a> {
             Kind::Skill => self.report::<Skill>(&name, &lookup.verdict).await,
             Kind::Model => self.report::<Model>(&name, &lookup.verdict).await,
             Kind::Connection => self.report::<Connection>(&name, &lookup.verdict).await,
-            Kind::ExecutorPool | Kind::Secret | Kind::Run | Kind::Approval => Ok(()),
+            Kind::ExecutorPool | Kind::Secret | Kind::ConfigMap | Kind::Run | Kind::Approval => Ok(()),
         };
         if let Err(error) = reported {
             if !is_stale(&error) {

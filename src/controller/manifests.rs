@@ -26,6 +26,9 @@ pub const REVISION: &str = "weir.dev/revision";
 pub fn pod(settings: &Settings, name: &str, pool: &ExecutorPoolSpec) -> Pod {
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let secrets: Vec<_> = settings.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+    let mut args = vec!["executor"];
+    args.extend((pool.runs_per_pod == 1).then_some("--once"));
+    args.extend((settings.no_code || !pool.allow_code).then_some("--no-code"));
     let base = json!({
         "metadata": {
             "labels": {"app.kubernetes.io/name": "weir", "app.kubernetes.io/component": "executor"},
@@ -44,7 +47,7 @@ pub fn pod(settings: &Settings, name: &str, pool: &ExecutorPoolSpec) -> Pod {
                 "name": EXECUTOR,
                 "image": settings.image,
                 "imagePullPolicy": settings.pull_policy,
-                "args": if pool.runs_per_pod == 1 { vec!["executor", "--once"] } else { vec!["executor"] },
+                "args": args,
                 "env": [
                     field("POD_NAME", "metadata.name"),
                     field("POD_NAMESPACE", "metadata.namespace"),
@@ -122,6 +125,8 @@ pub fn role(account_uid: &str, secrets: &BTreeSet<String>) -> Value {
         rule("weir.dev", &["approvals/status"], &["patch"]),
         rule("weir.dev", &["journals"], &everything),
         rule("weir.dev", &["flows", "models", "connections", "skills", "executorpools"], &["get"]),
+        // An executor shows flows only those with the label `weir.dev/files`, which RBAC cannot select by.
+        rule("", &["configmaps"], &["get"]),
         rule("coordination.k8s.io", &["leases"], &["get", "create", "update"]),
         rule("events.k8s.io", &["events"], &["create"]),
     ];
@@ -183,6 +188,15 @@ mod tests {
         assert_eq!(revision(json!({})), revision(json!({"maxReplicas": 3, "runsPerPod": 2, "idleTimeout": "1s"})));
         assert_ne!(revision(json!({})), revision(json!({"runsPerPod": 1})));
         assert_ne!(revision(json!({})), revision(json!({"podTemplate": {"spec": {"priorityClassName": "high"}}})));
+    }
+
+    #[test]
+    fn either_the_pool_or_the_controller_switches_code_off() {
+        let denies = |no_code, allow_code| {
+            let pool = ExecutorPoolSpec { allow_code, ..Default::default() };
+            json!(pod(&Settings { no_code, ..Settings::example() }, "default", &pool)).to_string().contains("--no-code")
+        };
+        assert_eq!([denies(false, true), denies(true, true), denies(false, false)], [false, true, true]);
     }
 
     #[test]

@@ -80,6 +80,9 @@ struct Settings {
     /// What executors log
     #[arg(long = "executor-log", value_name = "FILTER", env = "WEIR_LOG", default_value = "info")]
     log: String,
+    /// Deny `code` nodes, whatever a pool says
+    #[arg(long)]
+    no_code: bool,
     /// The spec of the ExecutorPool for namespaces that have none named `default`
     #[arg(long, value_name = "JSON", default_value = "{}", value_parser = pool_spec)]
     default_pool: ExecutorPoolSpec,
@@ -96,7 +99,14 @@ fn pool_spec(json: &str) -> Result<ExecutorPoolSpec, String> {
 impl Settings {
     fn example() -> Self {
         let (image, pull_policy, log) = ("weir:1".into(), "IfNotPresent".into(), "info".into());
-        Self { image, pull_policy, pull_secrets: Vec::new(), log, default_pool: ExecutorPoolSpec::default() }
+        Self {
+            image,
+            pull_policy,
+            pull_secrets: Vec::new(),
+            log,
+            no_code: false,
+            default_pool: ExecutorPoolSpec::default(),
+        }
     }
 }
 

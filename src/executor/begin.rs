@@ -8,7 +8,7 @@ use super::journal::{self, Begin, FORMAT, Record};
 use super::live::handover;
 use super::resolve::{given, latest, retried};
 use super::retry::Legacy;
-use super::{Plans, Platform, Unresolved, journal_of};
+use super::{Plans, Platform, Unresolved, journal_of, uploads};
 use crate::api::{FlowVersion, Parent, Run, Time};
 use crate::graph::Program;
 use crate::script::Fields;
@@ -59,7 +59,10 @@ pub async fn begin(
         earlier.map_or_else(|| given(run, old.as_ref().unwrap_or(run)), |earlier| (earlier.run, earlier.state));
     fields.insert("name".into(), Arc::new(run.name_any().into()));
     let inherited = legacy.zip(run.spec.retry_of.as_ref()).map(|(legacy, retry)| legacy.bequeath(retry, &program.root));
-    let inherited = inherited.transpose().map_err(Unresolved::Invalid)?.unwrap_or_default();
+    let inherited = match inherited {
+        Some(inherited) => inherited.map_err(Unresolved::Invalid)?,
+        None => uploads::records(&*catalog, &old.as_ref().unwrap_or(run).spec.files).await?,
+    };
     let begin = Begin { budget, ..Begin::of(&program, fields, state) };
     Ok((program, begin, inherited))
 }

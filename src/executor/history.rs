@@ -1,6 +1,7 @@
 //! Reading a journal from outside its Run.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -8,6 +9,7 @@ use super::Plans;
 use super::journal::Record;
 use super::state::{Detail, State};
 use crate::api::{NodePhase, RunStatus, Time};
+use crate::store::files::Workspace;
 
 /// Puts the whole outputs and the omitted rows from a Run's journal into its status.
 pub fn fill(status: &mut RunStatus, entries: &[Bytes]) -> Result<(), String> {
@@ -40,6 +42,11 @@ pub(super) fn complete(status: &mut RunStatus, state: &State) {
     if status.output.is_some() && whole.output.is_some() {
         (status.output, status.truncated) = (whole.output, false);
     }
+}
+
+/// The files that a journal leaves.
+pub fn workspace(entries: &[Bytes]) -> Result<Arc<Workspace>, String> {
+    Ok(State::fold(entries, &Plans::default(), |_, _| {})?.map(|(state, _)| state.workspace).unwrap_or_default())
 }
 
 /// One thing that happened in a Run.
@@ -81,6 +88,9 @@ pub fn history(entries: &[Bytes]) -> Result<Vec<Line>, String> {
                 Some(again) => (id, at, format!("<- {}; trying again at {again}", miss.fault)),
                 None => (id, at, format!("<- {}", miss.fault)),
             },
+            Record::Edit { id: None, .. } => return,
+            Record::Edit { id: Some(id), at, edit, .. } => (id, at, edit.to_string()),
+            Record::Log { id, at, text } => (id, at, format!("printed: {text}")),
             Record::Timer { id, at, until, .. } => (id, at, format!("waiting until {until}")),
             Record::Retry { id, at, fault, until } => (id, at, format!("{fault}; beginning again at {until}")),
             Record::End { id, at, ending } => {

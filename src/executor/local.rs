@@ -1,6 +1,6 @@
 //! Runs in this process, with no cluster. A SQL store stands in for the API server.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -16,6 +16,7 @@ use crate::api::{
     Approval, ApprovalPhase, Fault, Kind, ObjectRef, Run, RunPhase, RunStatus, SecretKeyRef, Storage, Time,
 };
 use crate::clients::{Catalog, CatalogError, Object};
+use crate::store::files::Folder;
 use crate::store::{self, Claim, Sql, Store};
 
 /// How often the store is asked whether another process has cancelled a Run, or decided an Approval.
@@ -59,6 +60,12 @@ impl Local {
         Self { executor: Executor::new(program), catalog, sql, drain: CancellationToken::new(), active }
     }
 
+    /// Lets flows reach these folders, by name.
+    pub fn with_folders(mut self, folders: BTreeMap<String, Folder>) -> Self {
+        self.executor.folders = Arc::new(folders);
+        self
+    }
+
     /// Starts a Run, or resumes the stored one of its name, and gives it with whole outputs once it has ended, waits
     /// for a person, or has been drained and is Pending again.
     pub async fn run(&self, mut run: Run, progress: &(dyn Fn(&RunStatus) + Sync)) -> Result<Run, Error> {
@@ -76,7 +83,7 @@ impl Local {
         let given = |run: &Run| {
             (run.spec.input_or_default(), run.spec.state.clone(), run.spec.flow_ref.clone(), run.spec.retry_of.clone())
         };
-        if !fresh && given(&stored) != given(&run) {
+        if !fresh && (given(&stored) != given(&run) || stored.spec.files != run.spec.files) {
             let name = run.name_any();
             return Err(Error::Refused(format!(
                 "the store already has a Run `{name}` with another Flow or input; choose another name"

@@ -14,10 +14,12 @@ pub mod pod;
 mod resolve;
 mod retry;
 mod run;
-mod size;
 mod state;
+mod uploads;
 
-pub use history::{Line, fill, history, pinned};
+use crate::script::size;
+
+pub use history::{Line, fill, history, pinned, workspace};
 pub use platform::{Abort, Children, Inbox, Platform, Signals, journal_of};
 pub use resolve::{Admission, Plans, Unresolved, admit, check_flow, check_object};
 pub use run::{Executed, Executor};

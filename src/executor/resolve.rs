@@ -17,6 +17,7 @@ use crate::api::{
 use crate::clients::{Catalog, Object};
 use crate::graph::{self, Plan, Program};
 use crate::script::{Fields, Scope};
+use crate::store::files::Workspace;
 
 /// Compiled Flows by their text.
 #[derive(Default)]
@@ -159,6 +160,7 @@ impl<'a> Survey<'a> {
                 self.skills.insert(name.clone(), skill);
                 return Ok(needs);
             }
+            Kind::ConfigMap => return Workspace::offered(object).map(|()| vec![]),
             Kind::Model => {
                 let model = self.models.entry(name.clone()).or_insert(object.spec()?);
                 (model.problems(), named(Kind::Model, model.fallbacks.clone()))
@@ -312,6 +314,11 @@ pub(super) async fn latest(
         }
         (None, None) => return Err(Unresolved::Invalid("a retry of a retry needs `flowRef` or `flow`".into())),
     };
+    // A retry has the uploads of a Run that began in its journal. The parts of one are created in order.
+    if old.and_then(|old| old.status.as_ref()).is_none_or(|status| status.epoch == 0) {
+        let last_parts = old.unwrap_or(run).spec.files.iter().filter_map(|upload| upload.config_maps.last());
+        survey.follow(last_parts.map(|name| ObjectRef::new(Kind::ConfigMap, name)).collect()).await?;
+    }
     let program = survey.link(root, None).await?;
     let budget = run.spec.budget.or(old.and_then(|old| old.spec.budget));
     survey.priced(&program, budget).map_err(|(_, message)| Unresolved::Invalid(message))?;

@@ -11,11 +11,12 @@ use bytes::Bytes;
 use super::Plans;
 use super::journal::{Begin, Id, Kept, Record};
 use super::state::State;
-use crate::api::{FaultKind, Outcome, RetryOf};
+use crate::api::{FaultKind, Outcome, RetryOf, Time};
 use crate::clients::Reply;
 use crate::engine;
 use crate::graph::{NodeId, Plan, did_you_mean};
 use crate::nodes::{Change, Ending, Evidence};
+use crate::store::files::Edit;
 
 /// What a retry can take from an earlier Run.
 pub struct Legacy {
@@ -32,6 +33,8 @@ struct Work {
     /// The executions that did not succeed, by path, each with its trail and its outermost execution.
     unfinished: BTreeMap<String, (String, Id)>,
     notes: HashMap<Id, Notes>,
+    /// The changes of the workspace, in order, each with its execution's trail.
+    edits: Vec<(Time, String, Edit)>,
 }
 
 /// What is known of an open execution.
@@ -102,6 +105,10 @@ impl Legacy {
         };
         let needed = kept.iter().filter(|(trail, _)| !covered(trail));
         records.extend(needed.map(|(trail, (_, kept))| Record::Keep { trail: trail.clone(), kept: kept.clone() }));
+        // The workspace has the uploads, and the edits of the work that will not be done again.
+        let stands = |trail: &str| trail.is_empty() || covered(&format!("{trail}/"));
+        let edits = self.work.edits.iter().filter(|(_, trail, _)| stands(trail)).cloned();
+        records.extend(edits.map(|(at, trail, edit)| Record::Edit { id: None, at, trail, edit }));
         Ok(records)
     }
 }
@@ -174,6 +181,7 @@ impl Work {
                 let (execution, outermost) = locate(*id)?;
                 self.kept.insert(format!("{}/{key}", execution.trail), (outermost, Kept::Timer(*until)));
             }
+            Record::Edit { at, trail, edit, .. } => self.edits.push((*at, trail.clone(), edit.clone())),
             Record::Retry { id, .. } => self.forget_inside(&state.open.get(id)?.trail),
             Record::End { id, ending, .. } => {
                 let (execution, outermost) = locate(*id)?;

@@ -1,5 +1,6 @@
 //! One binding of one Run: opens its journal, runs it until it ends, parks or is released, and says so in its status.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ use crate::api::{Kind, ObjectRef, Run, RunPhase, RunStatus, Time};
 use crate::clients::Clients;
 use crate::nodes::{Services, Stop};
 use crate::script::Workers;
-use crate::store::{self, Appender, Pages};
+use crate::store::files::Folder;
+use crate::store::{self, Appender, Buckets, Pages};
 
 /// The least time between two writes of a Running status.
 const STATUS_EVERY: Duration = Duration::from_millis(250);
@@ -38,6 +40,9 @@ pub struct Executor {
     /// Its Python workers.
     pub workers: Workers,
     clients: Arc<Clients>,
+    buckets: Buckets,
+    pub(super) folders: Arc<BTreeMap<String, Folder>>,
+    pub(super) allows_code: bool,
     pub(super) metrics: Option<Metrics>,
 }
 
@@ -95,6 +100,9 @@ impl Executor {
             plans: Plans::default(),
             workers: Workers::new(program),
             clients: Arc::new(Clients::new()),
+            buckets: Buckets::default(),
+            folders: Arc::default(),
+            allows_code: true,
             metrics: None,
         }
     }
@@ -167,6 +175,9 @@ impl Executor {
             clients: self.clients.clone(),
             workers: self.workers.clone(),
             pages,
+            allows_code: self.allows_code,
+            buckets: self.buckets.clone(),
+            folders: self.folders.clone(),
         };
         let (state, activity, metrics) = (Mutex::new(state), Activity::default(), self.metrics.as_ref());
         let session = Session { run, platform, services, state, journal, activity, drain: &signals.drain, metrics };

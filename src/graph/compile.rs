@@ -136,6 +136,7 @@ impl Compiler {
                 template.reads().parameters.iter().try_for_each(|parameter| self.parameter(node, parameter))
             }),
             Part::Expression(text) => scripts.add_expression(&text).map(|code| self.reads(&place, code.reads())),
+            Part::Code(text) => scripts.add_code(&text),
             Part::Pattern(text) => scripts.add_pattern(&text),
             Part::Schema(schema) => scripts.add_schema(&schema),
             Part::Callee(name) => self.callee(&name).map(|callee| self.plan.nodes[node].callees.push(callee)),

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::Schema;
 use crate::api::Json;
-use crate::script::{Expression, Template};
+use crate::script::{Code, Expression, Template};
 
 /// Compiled parts by their source, so that a node's code can use its configuration as it was written. A source that
 /// was not in the Flow, such as a rendered pattern, is compiled when asked for.
@@ -15,6 +15,7 @@ use crate::script::{Expression, Template};
 pub struct Scripts {
     templates: HashMap<String, Arc<Template>>,
     expressions: HashMap<String, Arc<Expression>>,
+    programs: HashMap<String, Arc<Code>>,
     patterns: HashMap<String, Arc<Regex>>,
     schemas: HashMap<Json, Arc<Schema>>,
 }
@@ -32,6 +33,11 @@ impl Scripts {
     /// The expression with that source.
     pub fn expression(&self, source: &str) -> Result<Arc<Expression>, String> {
         compiled(self.expressions.get(source), || Expression::compile(source))
+    }
+
+    /// The program with that source.
+    pub fn code(&self, source: &str) -> Result<Arc<Code>, String> {
+        compiled(self.programs.get(source), || Code::compile(source))
     }
 
     /// The regular expression with that source. Matching takes linear time.
@@ -56,6 +62,11 @@ impl Scripts {
 
     pub(super) fn add_expression(&mut self, source: &str) -> Result<Arc<Expression>, String> {
         self.expression(source).inspect(|code| drop(self.expressions.insert(source.into(), code.clone())))
+    }
+
+    pub(super) fn add_code(&mut self, source: &str) -> Result<(), String> {
+        self.programs.insert(source.into(), self.code(source)?);
+        Ok(())
     }
 
     /// A source that is also a template with something to render gives its pattern only when the node runs.

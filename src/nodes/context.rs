@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Effect, EffectError, Host, Output, Report, Services};
-use crate::api::{self, Fault, FaultKind, Json, Text};
+use crate::api::{self, Fault, Json, Text};
 use crate::clients::{CallError, Reply};
 use crate::graph::{NodeId, Plan, Schema};
 use crate::script::{self, Scope};
@@ -27,10 +27,6 @@ pub struct Context<'a> {
     pub arrivals: &'a [(NodeId, Arc<Value>)],
     /// Of a `while`: the turns that it has begun.
     pub turns: u32,
-}
-
-fn fault(error: script::Error) -> Fault {
-    Fault::new(if error.is_denied() { FaultKind::Denied } else { FaultKind::Failed }, error)
 }
 
 impl<'a> Context<'a> {
@@ -80,12 +76,12 @@ impl<'a> Context<'a> {
 
     /// Renders a template. One that is exactly one `{{ … }}` keeps its value's type.
     pub fn render(&self, source: &str) -> Result<Arc<Value>, Fault> {
-        self.template(source)?.render(&self.scope).map_err(fault)
+        self.template(source)?.render(&self.scope).map_err(Fault::from)
     }
 
     /// Renders a template as text.
     pub fn text(&self, source: &str) -> Result<String, Fault> {
-        self.template(source)?.render_text(&self.scope).map_err(fault)
+        self.template(source)?.render_text(&self.scope).map_err(Fault::from)
     }
 
     /// Renders a template as text; without one, gives the input as text.
@@ -95,7 +91,7 @@ impl<'a> Context<'a> {
 
     /// Renders a URL or a path, percent-encoding its values. With `base_allowed`, one at its very start is left as it is.
     pub fn url(&self, source: &str, base_allowed: bool) -> Result<String, Fault> {
-        self.template(source)?.render_url(&self.scope, base_allowed).map_err(fault)
+        self.template(source)?.render_url(&self.scope, base_allowed).map_err(Fault::from)
     }
 
     /// Builds a value from JSON in which all text, keys aside, is a template.
@@ -119,13 +115,13 @@ impl<'a> Context<'a> {
     /// Evaluates a Python expression.
     pub async fn evaluate(&self, source: &str) -> Result<Arc<Value>, Fault> {
         let expression = self.plan.scripts.expression(source).map_err(Fault::failed)?;
-        self.services.workers.evaluate(&expression, &self.scope).await.map_err(fault)
+        self.services.workers.evaluate(&expression, &self.scope).await.map_err(Fault::from)
     }
 
     /// Whether a Python expression is true.
     pub async fn test(&self, source: &str) -> Result<bool, Fault> {
         let expression = self.plan.scripts.expression(source).map_err(Fault::failed)?;
-        self.services.workers.test(&expression, &self.scope).await.map_err(fault)
+        self.services.workers.test(&expression, &self.scope).await.map_err(Fault::from)
     }
 
     /// The compiled form of a JSON Schema.

@@ -1,5 +1,6 @@
 //! What a node can ask of whatever runs it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -10,7 +11,8 @@ use serde_json::Value;
 use crate::api::{ApprovalSpec, Decision, Failure, Fault, ObjectRef, Outcome, Progress, SUCCESS, Steps, Time};
 use crate::clients::{CallError, Catalog, Clients, Reply};
 use crate::script::{Fields, Scope, Workers};
-use crate::store::Pages;
+use crate::store::files::{Edit, Folder, Workspace};
+use crate::store::{self, Buckets, Pages, Store};
 
 /// One execution of one node. Results are remembered by the execution's path and a key that the node chooses.
 #[async_trait]
@@ -46,6 +48,15 @@ pub trait Host: Send + Sync {
     /// The name of the Flow that the node is in.
     fn flow_name(&self) -> String;
 
+    /// The Run's files, as they are now.
+    fn workspace(&self) -> Arc<Workspace>;
+
+    /// Changes the Run's files by adding to its journal, so exactly once. A node makes at most one edit.
+    fn edit(&self, edit: Edit) -> Result<(), Fault>;
+
+    /// The Run's store, for logs that outlive the Run.
+    async fn store(&self) -> Result<Arc<dyn Store>, store::Error>;
+
     /// Lets the effects in flight of the nodes that this one has called finish, and cancels the rest of their work.
     fn halt_callees(&self);
 
@@ -70,6 +81,12 @@ pub struct Services {
     pub workers: Workers,
     /// Where memory is kept.
     pub pages: Arc<dyn Pages>,
+    /// Whether `code` nodes may run.
+    pub allows_code: bool,
+    /// Clients of S3.
+    pub buckets: Buckets,
+    /// The folders of this machine that the command line has given, by name.
+    pub folders: Arc<BTreeMap<String, Folder>>,
 }
 
 /// A question that has been put. It is journaled, so its shape is part of the journal's format.
@@ -176,6 +193,8 @@ pub enum Report {
     Evidence(Evidence),
     /// A line for the node's `warnings`.
     Warning(String),
+    /// Text for `weir logs`.
+    Log(String),
     /// How far the node has come. Status shows it at once.
     Progress(Progress),
     /// What an agent has done. Status shows it at once.

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::api::{Fault, FaultKind};
+
 /// Messages quote data, and end up in a Run's status.
 const MAX_MESSAGE_CHARS: usize = 1000;
 
@@ -10,16 +12,23 @@ const MAX_MESSAGE_CHARS: usize = 1000;
 #[error("{message}")]
 pub struct Error {
     message: String,
-    denied: bool,
+    kind: FaultKind,
 }
 
 impl Error {
     pub(super) fn new(message: impl AsRef<str>) -> Self {
-        Self { message: clip(message.as_ref(), MAX_MESSAGE_CHARS).replace(char::is_control, " "), denied: false }
+        Self {
+            message: clip(message.as_ref(), MAX_MESSAGE_CHARS).replace(char::is_control, " "),
+            kind: FaultKind::Failed,
+        }
     }
 
     pub(super) fn denied(message: impl AsRef<str>) -> Self {
-        Self { denied: true, ..Self::new(message) }
+        Self { kind: FaultKind::Denied, ..Self::new(message) }
+    }
+
+    pub(super) fn timeout(message: impl AsRef<str>) -> Self {
+        Self { kind: FaultKind::Timeout, ..Self::new(message) }
     }
 
     /// An error at a byte offset of a script's source.
@@ -34,7 +43,13 @@ impl Error {
 
     /// Whether a value would have led out of the URL path that it was placed in.
     pub fn is_denied(&self) -> bool {
-        self.denied
+        self.kind == FaultKind::Denied
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { kind: error.kind, message: error.message }
     }
 }
 

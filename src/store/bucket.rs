@@ -27,18 +27,19 @@ const CHUNK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One namespace's folder in a bucket.
 #[derive(Clone)]
-pub struct Bucket(Arc<Folder>);
+pub struct Bucket(pub(super) Arc<Folder>);
 
-struct Folder {
-    s3: AmazonS3,
-    path: Path,
+pub(super) struct Folder {
+    pub s3: AmazonS3,
+    pub path: Path,
     connection: String,
     access_key_id: Option<String>,
 }
 
 impl Bucket {
     /// The bucket that the Connection of that name describes. `keys` are an access key's ID and secret; without them
-    /// requests are anonymous. Nothing is asked of the service yet.
+    /// requests are anonymous. An empty `namespace` stands for all under the Connection's prefix. Nothing is asked of
+    /// the service yet.
     pub fn new(
         connection: &str,
         spec: &S3Connection,
@@ -60,7 +61,8 @@ impl Bucket {
         let endpoint = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let endpoint = endpoint.ok_or_else(|| invalid("s3.url is not an http:// or https:// URL"))?;
         let prefix = Path::parse(spec.prefix.as_deref().unwrap_or_default());
-        let path = prefix.map_err(|_| invalid("s3.prefix has an empty, `.` or `..` part"))?.join(namespace);
+        let path = prefix.map_err(|_| invalid("s3.prefix has an empty, `.` or `..` part"))?;
+        let path = if namespace.is_empty() { path } else { path.join(namespace) };
         let keys = keys.map(|(id, secret)| (id.trim(), secret.trim()));
         if keys.is_some_and(|(id, _)| id.is_empty() || !id.chars().all(|c| c.is_ascii_graphic())) {
             return Err(invalid("the access key's ID is empty, or has spaces or control characters in it"));
@@ -132,7 +134,7 @@ impl Bucket {
         patiently(|| async { request().await.map_err(|error| self.judge(&error)) }).await
     }
 
-    fn judge(&self, error: &object_store::Error) -> Failure {
+    pub(super) fn judge(&self, error: &object_store::Error) -> Failure {
         let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         let said = causes().last().map(ToString::to_string).unwrap_or_default();
         // The rest of a refusal's body repeats the request, with the key's ID and a signature.

@@ -4,6 +4,7 @@ mod artifacts;
 mod blob;
 mod bucket;
 mod facts;
+pub mod files;
 mod guarded;
 mod memory;
 mod objects;
@@ -25,7 +26,7 @@ pub use memory::Memory;
 pub use objects::{Objects, delete_expired_pages, delete_journals};
 pub use pages::{Page, Pages};
 pub use sql::{Claim, LogOwner, Saved, Sql};
-pub use stores::{Opened, Stores};
+pub use stores::{Buckets, Opened, Stores};
 pub use transcript::Transcript;
 
 /// Names a log.

@@ -18,7 +18,7 @@ pub struct Stores {
     namespace: String,
     objects: Objects,
     databases: Arc<Cache<Sql>>,
-    buckets: Arc<Cache<Bucket>>,
+    buckets: Buckets,
 }
 
 /// Where one Run's journal is.
@@ -34,7 +34,7 @@ impl Stores {
     /// Nothing is opened yet.
     pub fn new(client: kube::Client, namespace: &str) -> Self {
         let objects = Objects::new(client, namespace);
-        Self { namespace: namespace.into(), objects, databases: Arc::default(), buckets: Arc::default() }
+        Self { namespace: namespace.into(), objects, databases: Arc::default(), buckets: Buckets::default() }
     }
 
     /// Reads the Connections that `storage` names, with their Secrets, and connects unless they are as they last were.
@@ -42,7 +42,7 @@ impl Stores {
     /// One that does not exist yet is [`Error::Unavailable`], and one that is wrong is [`Error::Broken`].
     pub async fn open(&self, storage: &Storage, catalog: &dyn Catalog) -> Result<Opened, Error> {
         let bucket = match &storage.artifacts {
-            Some(name) => Some(self.bucket(name, catalog).await?),
+            Some(name) => Some(self.buckets.open(name, catalog, Some(&self.namespace)).await?),
             None => None,
         };
         let sql = match &storage.store {
@@ -72,18 +72,25 @@ impl Stores {
         };
         self.databases.get(name, format!("{:?}", (&url, &password)), connect).await
     }
+}
 
-    async fn bucket(&self, name: &str, catalog: &dyn Catalog) -> Result<Bucket, Error> {
+/// Buckets by their Connections. Its clones share their clients.
+#[derive(Clone, Default)]
+pub struct Buckets(Arc<Cache<Bucket>>);
+
+impl Buckets {
+    /// The bucket of a Connection: the folder of a namespace's large values, or else all under its prefix.
+    pub async fn open(&self, name: &str, catalog: &dyn Catalog, namespace: Option<&str>) -> Result<Bucket, Error> {
         let spec = connection(name, catalog).await?.s3;
-        let spec = spec.ok_or_else(|| wrong(name, "a pool's `artifacts` must be an `s3` Connection"))?;
+        let spec = spec.ok_or_else(|| wrong(name, "a bucket needs an `s3` Connection"))?;
         let id = secret(&spec.access_key_id_from, catalog).await?.or(spec.access_key_id.clone());
         let key = secret(&spec.secret_access_key_from, catalog).await?;
         if id.is_some() != key.is_some() {
             return Err(wrong(name, "s3 needs both an access key's ID and `secretAccessKeyFrom`, or neither"));
         }
         let keys = id.as_deref().zip(key.as_deref());
-        let make = || std::future::ready(Bucket::new(name, &spec, keys, &self.namespace)).boxed();
-        self.buckets.get(name, format!("{:?}", (&spec, keys)), make).await
+        let make = || std::future::ready(Bucket::new(name, &spec, keys, namespace.unwrap_or_default())).boxed();
+        self.0.get(name, format!("{:?}", (&spec, keys, namespace)), make).await
     }
 }
 

@@ -11,6 +11,7 @@ mod cases;
 mod chaos;
 mod cli;
 mod clients;
+mod data;
 mod executor;
 mod install;
 mod layout;

@@ -42,6 +42,10 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  # Files that flows read, and uploads.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
   # Never list or watch: a Secret is only read when a Model or Connection names it.
   - apiGroups: [""]
     resources: [secrets]

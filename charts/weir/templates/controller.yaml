@@ -45,6 +45,9 @@ spec:
             {{- range .Values.namespaces }}
             - --namespace={{ . }}
             {{- end }}
+            {{- if not .Values.allowCode }}
+            - --no-code
+            {{- end }}
             {{- with .Values.defaultPool }}
             {{- /* Doubled, or the kubelet would expand a $(NAME) that is meant for the executor's container. */}}
             - {{ print "--default-pool=" (toJson .) | replace "$" "$$" | quote }}

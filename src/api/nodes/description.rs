@@ -35,6 +35,8 @@ pub enum Part {
     Template(String),
     /// A Python expression.
     Expression(String),
+    /// A Python program.
+    Code(String),
     /// A regular expression, unless it turns out to be a template that gives one.
     Pattern(String),
     /// A JSON Schema, as an object or as JSON text.

@@ -8,10 +8,12 @@ mod approval;
 mod control;
 mod data;
 mod description;
+mod files;
 mod guardrails;
 mod models;
 mod protocols;
 mod review;
+mod text;
 mod tools;
 mod toolset;
 
@@ -20,10 +22,12 @@ pub use approval::*;
 pub use control::*;
 pub use data::*;
 pub use description::*;
+pub use files::*;
 pub use guardrails::*;
 pub use models::*;
 pub use protocols::*;
 pub use review::*;
+pub use text::*;
 pub use tools::*;
 pub use toolset::*;
 
@@ -49,6 +53,17 @@ macro_rules! with_node_types {
             "template" template: Template,
             "state" state: State,
             "transform" transform: Transform,
+            "combineText" combine_text: CombineText,
+            "calculator" calculator: Calculator,
+            "regex" regex: Regex,
+            "convert" convert: Convert,
+            "combineJson" combine_json: CombineJson,
+            "parser" parser: Parser,
+            "date" date: Date,
+            "file" file: File,
+            "image" image: Image,
+            "csv" csv: Csv,
+            "code" code: Code,
 
             "llm" llm: Llm,
             "classify" classify: Classify,
@@ -61,6 +76,7 @@ macro_rules! with_node_types {
 
             "http" http: Http,
             "mcp" mcp: Mcp,
+            "files" files: Files,
         }
     };
 }

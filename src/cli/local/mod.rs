@@ -17,9 +17,9 @@ use super::exit::{Exit, refusal};
 use super::input::{self, Input};
 use super::manifest::{Files, Manifests};
 use super::report::{Format, Report};
-use super::text;
+use super::{text, upload};
 use crate::api::names::{FLOW_LABEL, label_value};
-use crate::api::{RunSpec, Time};
+use crate::api::{Kind, ObjectRef, RunSpec, Time};
 
 #[derive(Args)]
 pub struct RunHere {
@@ -39,6 +39,8 @@ pub struct RunHere {
     report: Report,
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    folders: upload::Folders,
     /// Run once for each line, which is a JSON value, and print one Run a line, in order
     #[arg(long, value_name = "FILE.jsonl", group = "given", help_heading = "Batch")]
     inputs: Option<PathBuf>,
@@ -50,6 +52,7 @@ pub struct RunHere {
 impl RunHere {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let paths = self.paths.iter().chain(&self.inputs).chain(&self.input.input_file);
+        let paths = paths.chain(self.input.files.iter().map(|(_, path)| path));
         if paths.filter(|path| text::is_stdin(path)).count() > 1 {
             return Err(refusal("standard input can be read only once"));
         } else if self.inputs.is_some() && self.report.format == Some(Format::Yaml) {
@@ -57,9 +60,12 @@ impl RunHere {
         }
         let manifests = Manifests::accept(&self.paths).await?;
         let mut run = manifests.choose(self.flow.as_deref(), self.name.as_deref())?;
-        let files = Files::new(&manifests, run.metadata.namespace.as_deref());
+        let mut files = Files::new(&manifests, run.metadata.namespace.as_deref());
         drop(manifests);
         self.input.apply(&mut run.spec)?;
+        for part in upload::attach(&self.input.files, &mut run.spec, "").map_err(refusal)? {
+            files.add(ObjectRef::new(Kind::ConfigMap, &part.name_any()), serde_json::to_value(part)?);
+        }
         let inputs = self.inputs.as_deref().map(batch::Inputs::open).transpose().map_err(refusal)?;
 
         let flow = label_value(&run.flow_name());
@@ -70,7 +76,7 @@ impl RunHere {
         run.status = None;
 
         let sql = store::create(self.store.as_deref()).await?;
-        let session = Session::new(files, sql.clone())?;
+        let session = Session::new(files, sql.clone(), self.folders.open()?)?;
         let exit = match inputs {
             Some(inputs) => batch::run(session, run, inputs, self.concurrency.get().into(), self.report.quiet).await?,
             None => session.follow(run, &self.report).await?,

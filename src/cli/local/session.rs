@@ -1,5 +1,6 @@
 //! This process as an executor, with a person watching.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
@@ -21,6 +22,7 @@ use crate::executor::local::{Error, Local};
 use crate::executor::{self, Plans, Unresolved};
 use crate::graph::Program;
 use crate::store::Sql;
+use crate::store::files::Folder;
 
 pub struct Session {
     local: Local,
@@ -30,10 +32,10 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(files: Files, sql: Sql) -> anyhow::Result<Arc<Self>> {
+    pub fn new(files: Files, sql: Sql, folders: BTreeMap<String, Folder>) -> anyhow::Result<Arc<Self>> {
         let program = std::env::current_exe().context("cannot find this program, which is also its own worker")?;
         let files = Arc::new(files);
-        let local = Local::new(program, files.clone(), sql.clone());
+        let local = Local::new(program, files.clone(), sql.clone()).with_folders(folders);
         Ok(Arc::new(Self { local, files, runs: Runs::Store(sql), draining: CancellationToken::new() }))
     }
 

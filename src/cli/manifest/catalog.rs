@@ -22,6 +22,11 @@ impl Files {
         Self::of(manifests.objects.iter(), namespace)
     }
 
+    /// Adds an object that no manifest has.
+    pub fn add(&mut self, name: ObjectRef, object: Value) {
+        self.0.insert(name, Arc::new(Object(object)));
+    }
+
     /// Only the Flows in which nothing is wrong.
     pub(super) fn sound_flows(manifests: &Manifests, namespace: Option<&str>) -> Self {
         Self::of(manifests.of("Flow").filter(|flow| flow.flow.is_some()), namespace)

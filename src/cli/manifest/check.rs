@@ -81,6 +81,7 @@ pub fn object(mut value: Value, named: bool, schemas: &mut Schemas) -> Option<Ch
             secret(&mut value, &mut checker);
             true
         }
+        (Some("v1"), Some("ConfigMap"), _) if value["metadata"]["name"].is_string() => true,
         (Some(API_VERSION), Some(kind), None) => {
             let hint = did_you_mean(kind, KINDS.iter().map(|(name, _)| *name));
             checker.report("kind", format!("Weir has no kind `{kind}`{hint}"), true, false);

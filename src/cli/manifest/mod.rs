@@ -29,7 +29,7 @@ use crate::clients::Object;
 /// Room for the largest value, and the manifests around it.
 const FILE_BYTES: usize = 2 * limits::VALUE_BYTES;
 
-/// One of Weir's objects, or a Secret.
+/// One of Weir's objects, a Secret or a ConfigMap.
 pub struct Manifest {
     pub kind: String,
     pub name: String,

@@ -6,6 +6,8 @@ use std::pin::pin;
 use anyhow::{anyhow, bail};
 use clap::Args;
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Resource;
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -105,6 +107,20 @@ impl Cluster {
     pub async fn create(&self, run: &Run) -> anyhow::Result<Run> {
         let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
         request(self.runs().create(&params, run)).await.map(tidy)
+    }
+
+    /// Creates the ConfigMaps that a new Run waits for, to be deleted with it. If that fails, the Run is deleted.
+    pub async fn upload(&self, run: &Run, parts: Vec<ConfigMap>) -> anyhow::Result<()> {
+        let api = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        let params = PostParams { field_manager: Some(MANAGER.into()), ..Default::default() };
+        for mut part in parts {
+            part.metadata.owner_references = run.owner_ref(&()).map(|owner| vec![owner]);
+            if let Err(error) = request(api.create(&params, &part)).await {
+                request(self.runs().delete(&run.name_any(), &Default::default())).await.ok();
+                return Err(error.context("cannot upload the files, which travel as ConfigMaps"));
+            }
+        }
+        Ok(())
     }
 
     pub async fn cancel(&self, run: &Run) -> anyhow::Result<()> {

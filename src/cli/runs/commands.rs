@@ -64,6 +64,12 @@ pub struct Output {
     /// Print this node's last output instead; a sub-flow's nodes are named CALLER/NODE
     #[arg(long)]
     node: Option<String>,
+    /// Print this file of the Run's workspace instead
+    #[arg(long, value_name = "PATH", conflicts_with = "node", value_parser = crate::store::files::clean_file)]
+    file: Option<String>,
+    /// List the files of the Run's workspace instead
+    #[arg(long, conflicts_with_all = ["node", "file"])]
+    files: bool,
     #[command(flatten)]
     location: Location,
 }
@@ -72,6 +78,14 @@ impl Output {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let runs = self.location.open().await?;
         let mut run = runs.get(&self.run).await?;
+        if self.files || self.file.is_some() {
+            let workspace = executor::workspace(&runs.journal(&run).await?).map_err(|error| anyhow!(error))?;
+            match &self.file {
+                Some(path) => terminal::print_bytes(&workspace.read(path).map_err(refusal)?)?,
+                None => terminal::print(&workspace.paths().map(|path| format!("{path}\n")).collect::<String>())?,
+            };
+            return Ok(Exit::Success);
+        }
         if !self.is_whole(&run) {
             runs.fill(&mut run).await?;
         }
@@ -174,7 +188,7 @@ impl Cancel {
                 cluster.cancel(&run).await.map(|()| format!("Cancelling the Run `{}`.", self.run))?
             }
             Runs::Store(sql) => {
-                let ended = local::Session::new(Files::default(), sql)?.cancel(&self.run).await?;
+                let ended = local::Session::new(Files::default(), sql, Default::default())?.cancel(&self.run).await?;
                 view::headline(&self.run, &ended.status.unwrap_or_default())
             }
         });

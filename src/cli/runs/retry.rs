@@ -12,6 +12,7 @@ use crate::cli::exit::{Exit, refusal};
 use crate::cli::input;
 use crate::cli::local::Session;
 use crate::cli::manifest::{Files, Manifests};
+use crate::cli::upload;
 
 #[derive(Args)]
 pub struct Retry {
@@ -32,6 +33,8 @@ pub struct Retry {
     assume: Vec<(String, Json)>,
     #[command(flatten)]
     creation: Creation,
+    #[command(flatten)]
+    here: upload::Folders,
     #[command(flatten)]
     location: Location,
 }
@@ -59,10 +62,18 @@ impl Retry {
         let mut run = self.creation.named(&flow, RunSpec { retry_of, cancel: false, parent: None, ..old.spec.clone() });
         run.metadata.namespace = old.metadata.namespace.clone();
         match &runs {
-            Runs::Cluster(cluster) if self.paths.is_empty() => self.creation.create(cluster.clone(), run).await,
-            Runs::Cluster(_) => Err(refusal("manifests go with --local or --store; a cluster has its own objects")),
+            Runs::Cluster(cluster) if self.paths.is_empty() && self.here.folders.is_empty() => {
+                self.creation.create(cluster.clone(), run, vec![]).await
+            }
+            Runs::Cluster(_) => {
+                Err(refusal("manifests and folders go with --local or --store; a cluster has its own objects"))
+            }
             Runs::Store(sql) => {
-                let session = Session::new(Files::new(&Manifests::accept(&self.paths).await?, None), sql.clone())?;
+                let session = Session::new(
+                    Files::new(&Manifests::accept(&self.paths).await?, None),
+                    sql.clone(),
+                    self.here.open()?,
+                )?;
                 if !self.latest
                     && let Some(program) = runs.pinned(&old).await?
                 {

@@ -1,17 +1,21 @@
 //! `weir submit`.
 
 use clap::Args;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
 
 use super::cluster::request;
 use super::{Cluster, ClusterFlags, Runs};
 use crate::api::names::{FLOW_LABEL, label_value};
 use crate::api::{Duration, Flow, Kind, Run, RunPhase, RunSpec};
-use crate::cli::exit::Exit;
+use crate::cli::exit::{Exit, refusal};
 use crate::cli::input::{self, Input};
 use crate::cli::progress::Progress;
 use crate::cli::report::Report;
-use crate::cli::terminal;
+use crate::cli::{terminal, upload};
+
+/// Uploads pass through etcd, and in base64 twice over must still fit in Journal objects.
+const UPLOAD_BYTES: usize = 16 << 20;
 
 #[derive(Args)]
 pub struct Submit {
@@ -40,13 +44,21 @@ impl Submit {
     pub async fn run(self) -> anyhow::Result<Exit> {
         let mut spec = RunSpec { pool: self.pool, ..input::run_of(&self.flow).spec };
         self.input.apply(&mut spec)?;
+        let parts = upload::attach(&self.input.files, &mut spec, &uuid::Uuid::new_v4().to_string()).map_err(refusal)?;
+        let chunks = parts.iter().flat_map(|part| part.binary_data.iter().flatten());
+        if chunks.map(|(_, chunk)| chunk.0.len()).sum::<usize>() > UPLOAD_BYTES {
+            let most = UPLOAD_BYTES >> 20;
+            return Err(refusal(format!(
+                "a Run's uploads are limited to {most} MiB; read larger files from an `s3` Connection"
+            )));
+        }
         let cluster = self.cluster.connect().await?;
         let flows = Api::<Flow>::namespaced(cluster.client.clone(), &cluster.namespace);
         // A watcher sees what the Run waits for in its status.
         if !self.creation.watch && matches!(request(flows.get_metadata_opt(&self.flow)).await, Ok(None)) {
             terminal::say(&format!("There is no Flow `{}` yet: the Run will wait for it.", self.flow));
         }
-        self.creation.create(cluster, self.creation.named(&self.flow, spec)).await
+        self.creation.create(cluster, self.creation.named(&self.flow, spec), parts).await
     }
 }
 
@@ -75,9 +87,10 @@ impl Creation {
         run
     }
 
-    /// Creates a Run in the cluster, and prints its name or follows it.
-    pub async fn create(&self, cluster: Cluster, run: Run) -> anyhow::Result<Exit> {
+    /// Creates a Run and its uploads in the cluster, and prints its name or follows it.
+    pub async fn create(&self, cluster: Cluster, run: Run, uploads: Vec<ConfigMap>) -> anyhow::Result<Exit> {
         let run = cluster.create(&run).await?;
+        cluster.upload(&run, uploads).await?;
         if !self.watch {
             match self.report.format {
                 Some(format) => format.print(&run)?,

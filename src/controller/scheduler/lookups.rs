@@ -14,7 +14,7 @@ use crate::controller::time::{Backoff, Retry, Timers};
 pub const AGAIN: Backoff = Backoff { first: Duration::from_millis(4), most: Duration::from_secs(10) };
 /// Lookups that fail in a row before anyone is told so.
 pub const QUIET_FAILURES: u32 = 8;
-/// Secrets cannot be watched, so one that something waits with is read again at these intervals.
+/// Secrets and ConfigMaps are not watched, so one that something waits with is read again at these intervals.
 const POLL: Backoff = Backoff { first: Duration::from_millis(500), most: Duration::from_secs(30) };
 /// The most objects that are checked together.
 const BATCH: usize = 32;
@@ -39,7 +39,7 @@ impl Stamp {
         Self::of((uid, ended))
     }
 
-    /// The stamp of a Secret, which has no generation.
+    /// The stamp of a Secret or a ConfigMap, which has no generation.
     pub fn of_secret(version: &str) -> Self {
         Self::of(version)
     }
@@ -88,7 +88,7 @@ impl Readers {
         for (object, stamp) in read {
             self.readers.entry(object.clone()).or_default().insert(reader.clone(), *stamp);
             // A poll that is already near is left alone, or a stream of new readers would put it off for ever.
-            if object.kind == Kind::Secret && self.rounds.insert(object.clone(), 0) != Some(0) {
+            if object.kind.is_unwatched() && self.rounds.insert(object.clone(), 0) != Some(0) {
                 self.polls.set(object, Some(now + POLL.first));
             }
         }

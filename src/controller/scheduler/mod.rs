@@ -234,7 +234,7 @@ impl Scheduler {
     /// Whether the watches agree with what a lookup read. If they do, they will also show every later change.
     fn confirms(&self, read: &[(ObjectRef, Stamp)]) -> bool {
         read.iter().all(|(object, stamp)| match object.kind {
-            Kind::Secret => true,
+            kind if kind.is_unwatched() => true,
             Kind::Run => self.runs.stamp(&object.name) == *stamp,
             _ => self.objects.get(object).copied().unwrap_or_default() == *stamp,
         })
@@ -271,7 +271,7 @@ impl Scheduler {
         };
         // Only a Secret that is in the way is worth polling for.
         let awaited = |secret: &ObjectRef| verdict.as_ref().is_err_and(|obstacle| obstacle.objects.contains(secret));
-        read.retain(|(object, _)| object.kind != Kind::Secret || awaited(object));
+        read.retain(|(object, _)| !object.kind.is_unwatched() || awaited(object));
         self.readers.record(object, &read, now);
         self.checks.settle(object);
         if let Some(pool) = pool {

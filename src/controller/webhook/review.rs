@@ -84,7 +84,7 @@ impl Request {
             Kind::Model => object.spec().map(|model: ModelSpec| model.problems()),
             Kind::Connection => object.spec().map(|connection: ConnectionSpec| connection.problems()),
             Kind::ExecutorPool => object.spec().map(|pool: ExecutorPoolSpec| pool.problems()),
-            Kind::Secret | Kind::Approval => Ok(Vec::new()),
+            Kind::Secret | Kind::ConfigMap | Kind::Approval => Ok(Vec::new()),
         };
         Findings { errors: errors.unwrap_or_else(|unreadable| vec![unreadable]), warnings }
     }

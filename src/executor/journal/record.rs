@@ -9,6 +9,7 @@ use crate::api::{Budget, Fault, FlowSpec, ObjectRef, RunPhase, Time};
 use crate::clients::Reply;
 use crate::nodes::{Asked, Change, Ending};
 use crate::script::Fields;
+use crate::store::files::Edit;
 
 /// The format that this version writes.
 pub const FORMAT: u32 = 1;
@@ -56,6 +57,11 @@ pub enum Record {
     Note { id: Id, key: String, value: Arc<Value> },
     /// An execution began to wait.
     Timer { id: Id, at: Time, key: String, until: Time },
+    /// The workspace was changed by the execution with this trail. An upload has none, and what a retry inherits has
+    /// no `id`.
+    Edit { id: Option<Id>, at: Time, trail: String, edit: Edit },
+    /// An execution printed something.
+    Log { id: Id, at: Time, text: String },
     /// An execution failed, forgets all that it did, and begins again.
     Retry { id: Id, at: Time, fault: Fault, until: Time },
     /// An execution ended, and with it whatever it had called.

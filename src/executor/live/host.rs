@@ -17,6 +17,8 @@ use crate::executor::size::{self, clip};
 use crate::executor::state::{Called, Execution, Tried};
 use crate::graph::NodeId;
 use crate::nodes::{Asked, Effect, EffectError, Ending, Evidence, Host, Report, Stop, Try};
+use crate::store::files::{Edit, Workspace};
+use crate::store::{self, Store};
 
 /// The host of one execution.
 pub struct NodeHost<'a> {
@@ -166,6 +168,27 @@ impl Host for NodeHost<'_> {
         own.unwrap_or_else(|| session.run.flow_name())
     }
 
+    fn workspace(&self) -> Arc<Workspace> {
+        self.place.session.state.lock().workspace.clone()
+    }
+
+    fn edit(&self, edit: Edit) -> Result<(), Fault> {
+        if let Some(trail) = self.with(|execution| (!execution.done.edited).then(|| execution.trail.clone())) {
+            self.workspace().check(&edit)?;
+            self.place.session.record(Record::Edit { id: Some(self.id), at: Time::now(), trail, edit });
+            self.place.session.journal.hurry(Urgency::Soon);
+        }
+        Ok(())
+    }
+
+    async fn store(&self) -> Result<Arc<dyn Store>, store::Error> {
+        let session = self.place.session;
+        session
+            .platform
+            .store(&session.run.status.as_ref().map(|status| status.storage.clone()).unwrap_or_default())
+            .await
+    }
+
     fn halt_callees(&self) {
         self.callees().cancel();
     }
@@ -181,6 +204,7 @@ impl Host for NodeHost<'_> {
                 reports.steps = Some(steps.clone());
                 self.place.session.state.lock().show(self.id, |node| node.steps = steps);
             }
+            Report::Log(text) => self.place.session.record(Record::Log { id: self.id, at: Time::now(), text }),
             Report::Progress(progress) => {
                 reports.progress = Some(progress);
                 self.place.session.state.lock().show(self.id, |node| node.progress = Some(progress));

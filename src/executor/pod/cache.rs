@@ -60,7 +60,8 @@ struct Since {
 #[async_trait]
 impl Catalog for Since {
     async fn get(&self, object: &ObjectRef) -> Result<Option<Arc<Object>>, CatalogError> {
-        if object.kind == Kind::Run {
+        // A ConfigMap can be large, and that of an upload is read only once.
+        if matches!(object.kind, Kind::Run | Kind::ConfigMap) {
             return self.cache.read(object).await;
         }
         let slot = {

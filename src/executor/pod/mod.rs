@@ -47,6 +47,9 @@ pub struct Args {
     /// Exit after one Run
     #[arg(long)]
     once: bool,
+    /// Deny `code` nodes
+    #[arg(long)]
+    no_code: bool,
 }
 
 /// What all the Runs of the pod share.
@@ -66,6 +69,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let client = Client::try_default().await?;
     let (mut registry, mut executor) = (Registry::default(), Executor::new(std::env::current_exe()?));
     executor.metrics = Some(Metrics::new(&mut registry));
+    executor.allows_code = !args.no_code;
     executor.workers.warm();
     let pod = Arc::new(Pod {
         stores: Stores::new(client.clone(), &args.namespace),

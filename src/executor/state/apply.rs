@@ -77,6 +77,14 @@ impl State {
                 self.execution(id)?.done.effects.insert(key, (Tried::Replied(Reply { value, ..Reply::default() }), 0));
             }
             Record::Timer { id, key, until, .. } => drop(self.execution(id)?.done.timers.insert(key, until)),
+            Record::Edit { id, edit, .. } => {
+                if let Some(id) = id {
+                    self.execution(id)?.done.edited = true;
+                    self.count_unrepeatable(id, (!edit.is_repeatable()).into());
+                }
+                Arc::make_mut(&mut self.workspace).apply(edit);
+            }
+            Record::Log { .. } => {}
             Record::Retry { id, at, fault, until } => {
                 self.close_inside(id, at);
                 let execution = self.execution(id)?;

@@ -24,6 +24,7 @@ use crate::engine::{Ready, Scheduler};
 use crate::graph::{NodeId, Plan, Program};
 use crate::nodes::{Asked, Ending};
 use crate::script::Scope;
+use crate::store::files::Workspace;
 
 /// A Run, as far as it has come. What has ended is dropped, so this does not grow with a loop's turns.
 pub struct State {
@@ -43,6 +44,8 @@ pub struct State {
     pub usage: Option<Usage>,
     /// The sources that its nodes have found.
     pub evidence: evidence::Gathered,
+    /// Its files.
+    pub workspace: Arc<Workspace>,
     /// How the Run ended.
     pub finish: Option<Finish>,
     /// What status shows.
@@ -114,6 +117,8 @@ pub struct Done {
     pub timers: HashMap<String, Time>,
     /// The questions that it has put, by key. Their answers are among `effects`.
     pub asked: HashMap<String, Asked>,
+    /// Whether it has changed the workspace.
+    pub edited: bool,
     /// Its child Run.
     pub child: Option<String>,
     /// Unrepeatable effects, its callees' too, that a service may have acted on.
@@ -145,9 +150,20 @@ pub enum Called {
 impl State {
     /// The state of a Run that has only begun.
     pub fn new(program: Program, begin: &Begin) -> Self {
-        let (frames, open, kept, assumed, evidence, views) = Default::default();
-        let mut state =
-            Self { program, frames, open, next: ROOT + 1, kept, assumed, usage: None, evidence, finish: None, views };
+        let (frames, open, kept, assumed, evidence, workspace, views) = Default::default();
+        let mut state = Self {
+            program,
+            frames,
+            open,
+            next: ROOT + 1,
+            kept,
+            assumed,
+            usage: None,
+            evidence,
+            workspace,
+            finish: None,
+            views,
+        };
         let input = begin.run.get("input").cloned().unwrap_or_default();
         let scope =
             Scope { input, state: begin.state.clone().into(), run: begin.run.clone().into(), ..Scope::default() };

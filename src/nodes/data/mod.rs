@@ -1,9 +1,20 @@
 //! Nodes that make and reshape values.
 
+pub(super) mod aside;
 mod cast;
+mod combine;
+mod compute;
+mod convert;
+mod csv;
+mod document;
+mod embedded;
+mod extract;
+mod root;
 mod state;
 
 pub(super) use cast::{list, number};
+pub(super) use document::{about, decode, read_text};
+pub(super) use root::Found;
 
 use super::{Context, Execute, Output, Stop};
 use crate::api::nodes::{Template, Transform};

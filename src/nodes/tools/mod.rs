@@ -1,4 +1,5 @@
 //! Nodes that call outside services.
 
+mod files;
 mod http;
 pub mod mcp;

@@ -1,5 +1,6 @@
 //! Python expressions, checked and prepared for a worker. No Python runs here.
 
+mod arithmetic;
 mod rewrite;
 #[cfg(test)]
 mod tests;
@@ -48,7 +49,7 @@ impl Expression {
         if source.trim().is_empty() {
             return Err(Error::new("the expression is empty"));
         }
-        let rewritten = nesting(source).parse(|| {
+        let rewritten = nesting(source, Mode::ParenthesizedExpression).parse(|| {
             let parsed = parse_parenthesized_expression_range(source, TextRange::up_to(TextSize::of(source)));
             let parsed = parsed.map_err(|error| {
                 let hint = if source.trim_start().starts_with("{{") { "; an expression needs no `{{ }}`" } else { "" };
@@ -105,15 +106,16 @@ impl Expression {
     }
 }
 
-fn nesting(source: &str) -> Nesting {
+/// How deep some Python nests.
+pub(super) fn nesting(source: &str, mode: Mode) -> Nesting {
     let mut nesting = Nesting::default();
-    let mut tokens = lexer::lex(source, Mode::ParenthesizedExpression);
+    let mut tokens = lexer::lex(source, mode);
     loop {
         match tokens.next_token() {
             TokenKind::EndOfFile => return nesting,
-            TokenKind::Lpar | TokenKind::Lsqb | TokenKind::Lbrace => nesting.open(),
-            TokenKind::Rpar | TokenKind::Rsqb | TokenKind::Rbrace => nesting.close(),
-            TokenKind::Comma => nesting.separator(),
+            TokenKind::Lpar | TokenKind::Lsqb | TokenKind::Lbrace | TokenKind::Indent => nesting.open(),
+            TokenKind::Rpar | TokenKind::Rsqb | TokenKind::Rbrace | TokenKind::Dedent => nesting.close(),
+            TokenKind::Comma | TokenKind::Newline | TokenKind::Semi => nesting.separator(),
             // The commas between its parameters do not end it.
             TokenKind::Lambda | TokenKind::Yield => nesting.recursion(),
             kind if kind.is_operator() || kind.is_keyword() => nesting.operator(),

@@ -92,7 +92,11 @@ impl Limits {
 
     /// Caps memory once the task's input has been read, and gives the cap.
     pub fn cap_memory(&self) -> usize {
-        let input = LIVE_MEMORY.load(Ordering::Relaxed).saturating_sub(self.before);
+        self.cap_memory_for(LIVE_MEMORY.load(Ordering::Relaxed).saturating_sub(self.before))
+    }
+
+    /// Caps memory for an input that takes so many bytes once it is read, and gives the cap.
+    pub fn cap_memory_for(&self, input: usize) -> usize {
         let cap = (MEMORY + input * COPIES_OF_INPUT).min(MAX_MEMORY);
         set_memory(cap);
         cap

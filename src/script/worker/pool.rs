@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::limits::{OUT_OF_MEMORY, OUT_OF_TIME, allowance};
 use super::process::Process;
@@ -30,6 +30,8 @@ struct Pool {
     program: PathBuf,
     /// One for each worker that may be busy.
     permits: Semaphore,
+    /// One for each worker that may be busy with a program or a file. The rest are kept for expressions.
+    long: Semaphore,
     /// The last one to be used is on top, since it may still be awake.
     idle: Mutex<Vec<Process>>,
 }
@@ -39,7 +41,12 @@ impl Workers {
     pub fn new(program: PathBuf) -> Self {
         // More than there are cores, so that a few endless expressions leave room for the rest.
         let size = std::thread::available_parallelism().map_or(1, usize::from).saturating_mul(2).clamp(4, 8);
-        Self(Arc::new(Pool { program, permits: Semaphore::new(size), idle: Mutex::default() }))
+        Self(Arc::new(Pool {
+            program,
+            permits: Semaphore::new(size),
+            long: Semaphore::new(size / 2),
+            idle: Mutex::default(),
+        }))
     }
 
     /// Starts a worker, if none is idle, without waiting for it. A failure is left for the first evaluation to report.
@@ -72,40 +79,46 @@ impl Workers {
                 request.map_err(|_| Error::new("the expression reads more than 256 MiB of data"))?
             }
         };
-        let reply = self.exchange(&request, TIME).await?.map_err(|failure| expression.explain(failure, scope))?;
-        let is_large = reply.body().len() > LARGE;
-        let decode = move || serde_json::from_slice(reply.body()).map_err(broken);
-        if is_large { tokio::task::spawn_blocking(decode).await.map_err(broken)? } else { decode() }
+        match self.exchange(&request, TIME).await? {
+            (Reply { failure: Some(failure), .. }, _) => Err(expression.explain(failure, scope)),
+            (_, frame) => parse(frame).await,
+        }
+    }
+
+    /// Waits until a task that can take long may begin.
+    pub(super) async fn long_permits(&self) -> Result<[SemaphorePermit<'_>; 2], Error> {
+        Ok([self.0.long.acquire().await.map_err(broken)?, self.0.permits.acquire().await.map_err(broken)?])
     }
 
     /// Has a worker answer a request, under a permit that the caller holds.
     ///
     /// The future owns the worker until its whole reply is in, so dropping it midway ends the worker.
-    async fn exchange(&self, request: &Frame, time: Duration) -> Result<Result<Frame, Failure>, Error> {
-        let out_of_time = || Error::new(format!("Python ran for longer than its limit of {time:?}"));
+    pub(super) async fn exchange(&self, request: &Frame, time: Duration) -> Result<(Reply, Frame), Error> {
         let patience = allowance(time, request.body().len()) * PATIENCE;
         let mut reused = self.0.idle.lock().pop();
-        loop {
+        let failure = loop {
             let is_reused = reused.is_some();
             let mut worker = reused.take().map_or_else(|| self.start(), Ok)?;
-            let exchanged =
-                tokio::time::timeout(patience, worker.exchange(request)).await.map_err(|_| out_of_time())?;
+            let Ok(exchanged) = tokio::time::timeout(patience, worker.exchange(request)).await else {
+                break Failure::OutOfTime(time);
+            };
             if let Ok(frame) = exchanged {
-                let Reply { failure, spent } = frame.head().map_err(broken)?;
-                if !spent {
+                let reply: Reply = frame.head().map_err(broken)?;
+                if !reply.spent {
                     self.0.idle.lock().push(worker);
                 }
-                return Ok(failure.map_or(Ok(frame), Err));
+                return Ok((reply, frame));
             }
             match worker.end().await {
-                Some(status) if status.signal() == Some(OUT_OF_TIME) => return Err(out_of_time()),
-                Some(status) if status.code() == Some(OUT_OF_MEMORY) => return Ok(Err(Failure::OutOfMemory)),
+                Some(status) if status.signal() == Some(OUT_OF_TIME) => break Failure::OutOfTime(time),
+                Some(status) if status.code() == Some(OUT_OF_MEMORY) => break Failure::OutOfMemory,
                 // It may have been killed while it was idle. Tasks have no effects, so a new worker can try.
                 _ if is_reused => {}
-                Some(status) => return Err(broken(status)),
-                None => return Err(broken("it went away")),
+                Some(status) => break Failure::Crashed(status.to_string()),
+                None => break Failure::Crashed("it went away".into()),
             }
-        }
+        };
+        Ok((Reply { failure: Some(failure), ..Reply::default() }, Frame::default()))
     }
 
     fn start(&self) -> Result<Process, Error> {
@@ -126,6 +139,20 @@ fn evaluation(expression: &Expression, scope: &Scope, wanted: Wanted, room: usiz
     Frame::new(&request, room, |body| serde_json::to_writer(body, &expression.variables(scope)))
 }
 
-fn broken(cause: impl std::fmt::Display) -> Error {
+/// Reads the JSON in a reply's body.
+pub(super) async fn parse(reply: Frame) -> Result<Value, Error> {
+    let is_large = reply.body().len() > LARGE;
+    let decode = move || serde_json::from_slice(reply.body()).map_err(broken);
+    if is_large { aside(decode).await } else { decode() }
+}
+
+/// Does work off the runtime's threads.
+pub(super) async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(broken)?
+}
+
+pub(super) fn broken(cause: impl std::fmt::Display) -> Error {
     Error::new(format!("the Python worker failed: {cause}"))
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::document::Format;
 use super::limits::MEMORY;
 use crate::script::json::{Bounded, MAX_OUTPUT};
 
@@ -35,13 +36,25 @@ pub enum Task<'a> {
         #[serde(borrow)]
         program: Cow<'a, str>,
     },
+    /// Runs a user's program, whose `INPUT` is the JSON in the body. The reply's body is its `RESULT`, as JSON.
+    Run {
+        #[serde(borrow)]
+        source: Cow<'a, str>,
+        timeout: Duration,
+    },
+    /// Reads the document in the body. The reply's body is its text.
+    Document(Format),
+    /// Checks the image in the body. The reply's body describes it, as JSON.
+    Image,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Reply {
     pub failure: Option<Failure>,
     /// Whether the worker should be replaced, to give the memory that it has touched back to the system.
     pub spent: bool,
+    /// What a program printed, or a warning about a document.
+    pub aside: String,
 }
 
 /// Why a task failed, for its user.
@@ -51,6 +64,10 @@ pub enum Failure {
     MissingKey(String),
     #[error("Python needed more memory than its limit of {} MiB", MEMORY >> 20)]
     OutOfMemory,
+    #[error("Python ran for longer than its limit of {0:?}")]
+    OutOfTime(Duration),
+    #[error("the Python worker failed: {0}")]
+    Crashed(String),
     #[error("{0}")]
     Other(String),
 }

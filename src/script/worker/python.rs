@@ -1,12 +1,16 @@
 //! The Python interpreter, Monty. Nothing outside this module knows its interface.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
 use monty::MontyRun;
-use monty_types::{CompileOptions, ExcType, MontyException, MontyObject, PrintWriter, ResourceLimits, ResourceTracker};
+use monty_types::{
+    CompileOptions, ExcType, MontyException, MontyObject, PrintWriter, PrintWriterCallback, ResourceLimits,
+    ResourceTracker,
+};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::ser::{Error as _, SerializeMap};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -28,6 +32,9 @@ const CACHE_SIZE: usize = 1 << 20;
 /// A run this long may have had a large heap.
 const LONG_RUN: Duration = Duration::from_millis(2);
 const MAX_MESSAGE_CHARS: usize = 500;
+/// The most calls in a traceback.
+const MAX_FRAMES: usize = 8;
+const MAX_PRINTED: usize = 64 << 10;
 
 pub fn is_builtin(name: &str) -> bool {
     TYPES.split(' ').any(|known| known == name)
@@ -48,10 +55,18 @@ impl Variables {
             run: Option<Incoming>,
             state: Option<Incoming>,
         }
-        let Roots { input, nodes, run, state } = serde_json::from_slice(json)
-            .map_err(|error| Failure::Other(format!("Python cannot read the data: {error}")))?;
+        let Roots { input, nodes, run, state } = serde_json::from_slice(json).map_err(unreadable)?;
         Ok(Self([input, nodes, run, state].map(|root| root.map_or(MontyObject::None, |root| root.0)).into()))
     }
+
+    /// Reads the only variable of a user's program.
+    pub fn one(json: &[u8]) -> Result<Self, Failure> {
+        serde_json::from_slice(json).map(|Incoming(input)| Self(vec![input])).map_err(unreadable)
+    }
+}
+
+fn unreadable(error: serde_json::Error) -> Failure {
+    Failure::Other(format!("Python cannot read the data: {error}"))
 }
 
 /// Runs programs, each on a heap of its own. Only their compiled code outlives a run.
@@ -99,6 +114,61 @@ fn failure(exception: MontyException) -> Failure {
         }
         kind if message.is_empty() => Failure::Other(kind.to_string()),
         kind => Failure::Other(format!("{kind}: {message}")),
+    }
+}
+
+/// Runs a user's program within so much memory and time, and gives its `RESULT`.
+pub fn run_program(
+    source: &str,
+    input: Variables,
+    (memory, time): (usize, Duration),
+    printed: &mut String,
+) -> Result<Output, Failure> {
+    let limits = ResourceTracker::new(ResourceLimits::default().max_memory(memory).max_duration(time));
+    // Nothing goes before the source, so that line numbers are the user's.
+    let program =
+        MontyRun::new(format!("{source}\n\nRESULT"), "source", vec!["INPUT".into()], CompileOptions::default());
+    let (mut printer, start) = (Printer { text: printed, is_full: false }, Instant::now());
+    let result = program.and_then(|program| program.run(input.0, limits, PrintWriter::Callback(&mut printer)));
+    result.map(Output).map_err(|exception| {
+        let frames = exception.traceback();
+        if frames.last().is_some_and(|frame| frame.start.line as usize > source.lines().count() + 1) {
+            return Failure::Other("the program ended without setting `RESULT`".into());
+        }
+        let places = frames.iter().rev().take(MAX_FRAMES).map(|frame| match frame.frame_name.as_deref() {
+            None | Some("<module>") => format!("line {}", frame.start.line),
+            Some(function) => format!("line {} in {function}", frame.start.line),
+        });
+        let places = places.collect::<Vec<_>>().join(", called from ");
+        match failure(exception.clone()) {
+            _ if exception.exc_type() == ExcType::TimeoutError && start.elapsed() >= time => Failure::OutOfTime(time),
+            failure @ (Failure::Other(_) | Failure::MissingKey(_)) if !places.is_empty() => {
+                Failure::Other(format!("{failure} ({places})"))
+            }
+            failure => failure,
+        }
+    })
+}
+
+/// Keeps the beginning of what a program prints.
+struct Printer<'a> {
+    text: &'a mut String,
+    is_full: bool,
+}
+
+impl PrintWriterCallback for Printer<'_> {
+    fn stdout_write(&mut self, output: Cow<'_, str>) -> Result<(), MontyException> {
+        if !self.is_full {
+            let fits = output.floor_char_boundary(MAX_PRINTED - self.text.len());
+            self.text.push_str(&output[..fits]);
+            self.is_full = fits < output.len();
+            self.text.extend(self.is_full.then_some("\n… only the first 64 KiB that a program prints are kept"));
+        }
+        Ok(())
+    }
+
+    fn stdout_push(&mut self, end: char) -> Result<(), MontyException> {
+        self.stdout_write((&*end.encode_utf8(&mut [0; 4])).into())
     }
 }
 

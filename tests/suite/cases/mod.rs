@@ -42,7 +42,7 @@ macro_rules! files {
     };
 }
 
-files!(agents, approvals, durable, graph, guards, http, models, protocols);
+files!(agents, approvals, data, durable, graph, guards, http, models, protocols);
 
 /// Cases in progress, over all files. Many more would starve those that count overlapping requests.
 static SLOTS: Semaphore = Semaphore::const_new(5);
