@@ -33,7 +33,9 @@ spec:
       http:
         connection: shop
         path: /chat
-        body: {to: "{{ input.groups }}", text: "{{ input.prompt }} Decide with: weir approve {{ input.run }}"}
+        body:
+          to: "{{ input.users + input.groups }}"
+          text: "{{ input.prompt }} Decide with: weir approve {{ input.run }}"
     - {name: pay, http: {connection: shop, path: /refunds, body: "{{ input }}"}}
     - {name: decline, template: {text: "No refund: {{ nodes.review.note }}"}}
   edges:
