@@ -540,6 +540,14 @@ spec:
                               type: array
                           type: object
                       type: object
+                    calculator:
+                      description: Gives the value of an arithmetic expression, and evaluates nothing else.
+                      nullable: true
+                      properties:
+                        expression:
+                          description: A template; defaults to the input.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                     classify:
                       description: "Has a model choose a category, ends in it, and passes its input on. Extras: as `llm`."
                       nullable: true
@@ -566,6 +574,62 @@ spec:
                           type: string
                       required:
                       - categories
+                      type: object
+                    code:
+                      description: Runs Python, with no files, network or environment, and gives its `RESULT`.
+                      nullable: true
+                      properties:
+                        source:
+                          description: >-
+                            The program, which is not a template. It reads `INPUT["input"]` and
+                            `INPUT["state"]`, and sets `RESULT`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        timeout:
+                          description: How long it may run, from 1s to 30s. Defaults to 10s.
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+$
+                          type: string
+                      required:
+                      - source
+                      type: object
+                    combineJson:
+                      description: Merges objects, or texts that hold them, into one.
+                      nullable: true
+                      properties:
+                        initial:
+                          description: An object whose keys are in the result unless an input has them too.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        inputs:
+                          description: >-
+                            A list in which text is a template, or a template that gives one. Defaults to
+                            each predecessor's output.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        keys:
+                          description: "The top-level keys to take from the inputs: a list, or text such as `a, b`. Defaults to all."
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        mode:
+                          description: "`deep` (the default) merges objects and joins lists. With `replace`, a key's last value wins whole."
+                          enum:
+                          - deep
+                          - replace
+                          type: string
+                      type: object
+                    combineText:
+                      description: Joins texts.
+                      nullable: true
+                      properties:
+                        delimiter:
+                          description: What goes between them. Defaults to nothing.
+                          x-kubernetes-preserve-unknown-fields: true
+                        parts:
+                          description: >-
+                            A list of templates, or one that gives a list. Defaults to each predecessor's
+                            output.
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     condition:
                       description: Ends in `true` or `false`, and passes its input on.
@@ -606,6 +670,25 @@ spec:
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
                       type: object
+                    convert:
+                      description: "Gives its input in another form, and finds JSON in text. Extras: `json`, `message` and `table`."
+                      nullable: true
+                      properties:
+                        columns:
+                          description: The columns of `csv`, in order. Defaults to every key, sorted.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 1000
+                          type: array
+                        to:
+                          description: "`json` (the default) is an object or a list, `message` is text, and `table` is a list of objects."
+                          enum:
+                          - json
+                          - message
+                          - table
+                          - csv
+                          type: string
+                      type: object
                     critic:
                       description: "Has a draft written, reviewed and rewritten until it scores enough, and gives the last. Extras: `score`, `review`, `iterations`."
                       nullable: true
@@ -631,6 +714,55 @@ spec:
                       - reviewer
                       - writer
                       type: object
+                    csv:
+                      description: >-
+                        Gives the rows of a CSV file, as objects of text. With no `source` and no place
+                        for files, its input is the CSV.
+                      nullable: true
+                      properties:
+                        configMap:
+                          description: "A ConfigMap labelled `weir.dev/files: \"true\"`."
+                          nullable: true
+                          type: string
+                        connection:
+                          description: An `s3` Connection.
+                          nullable: true
+                          type: string
+                        delimiter:
+                          description: One character. By default a comma, semicolon, tab or pipe is detected.
+                          x-kubernetes-preserve-unknown-fields: true
+                        encoding:
+                          description: Of text with no byte order mark. Defaults to `utf-8`.
+                          nullable: true
+                          type: string
+                        folder:
+                          description: The name of a `weir run --folder`.
+                          nullable: true
+                          type: string
+                        headerLine:
+                          description: The header's line, from 1. By default, titles above it are detected.
+                          maximum: 4294967295
+                          minimum: 0
+                          nullable: true
+                          type: integer
+                        source:
+                          description: Its path, or its key in a ConfigMap. A template; defaults to the input.
+                          x-kubernetes-preserve-unknown-fields: true
+                        workspace:
+                          description: Whose workspace. Defaults to `run`.
+                          enum:
+                          - run
+                          - conversation
+                          type: string
+                      type: object
+                    date:
+                      description: "Gives the date and time as a sentence. Extra: `iso`, the same in RFC 3339."
+                      nullable: true
+                      properties:
+                        timeZone:
+                          description: An IANA name, such as `Europe/Paris`. A template; defaults to `UTC`.
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                     description:
                       description: What the node is for.
                       x-kubernetes-preserve-unknown-fields: true
@@ -649,6 +781,74 @@ spec:
                           description: "The output: any JSON, in which text is a template. Defaults to the input."
                           nullable: true
                           x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    file:
+                      description: "Gives the text of a document: plain text, Markdown, CSV, JSON, HTML, PDF, docx or a spreadsheet."
+                      nullable: true
+                      properties:
+                        configMap:
+                          description: "A ConfigMap labelled `weir.dev/files: \"true\"`."
+                          nullable: true
+                          type: string
+                        connection:
+                          description: An `s3` Connection.
+                          nullable: true
+                          type: string
+                        encoding:
+                          description: Of text with no byte order mark. Defaults to `utf-8`.
+                          nullable: true
+                          type: string
+                        folder:
+                          description: The name of a `weir run --folder`.
+                          nullable: true
+                          type: string
+                        source:
+                          description: Its path, or its key in a ConfigMap. A template; defaults to the input.
+                          x-kubernetes-preserve-unknown-fields: true
+                        workspace:
+                          description: Whose workspace. Defaults to `run`.
+                          enum:
+                          - run
+                          - conversation
+                          type: string
+                      type: object
+                    files:
+                      description: A toolset that works on files, and cannot leave its root.
+                      nullable: true
+                      properties:
+                        allowDelete:
+                          description: Also offers `delete`.
+                          type: boolean
+                        arguments:
+                          description: "Its arguments: an object, in which text is a template."
+                          nullable: true
+                          x-kubernetes-preserve-unknown-fields: true
+                        configMap:
+                          description: "A ConfigMap labelled `weir.dev/files: \"true\"`."
+                          nullable: true
+                          type: string
+                        connection:
+                          description: An `s3` Connection.
+                          nullable: true
+                          type: string
+                        folder:
+                          description: The name of a `weir run --folder`.
+                          nullable: true
+                          type: string
+                        operation:
+                          description: The one operation to run. A template. Without it, an agent is offered them all.
+                          x-kubernetes-preserve-unknown-fields: true
+                        readOnly:
+                          description: >-
+                            Offers only `list`, `info`, `read` and `search`, and not `write`, `append` or
+                            `move`.
+                          type: boolean
+                        workspace:
+                          description: Whose workspace. Defaults to `run`.
+                          enum:
+                          - run
+                          - conversation
+                          type: string
                       type: object
                     flow:
                       description: >-
@@ -836,6 +1036,34 @@ spec:
                         are not.
                       nullable: true
                       type: boolean
+                    image:
+                      description: >-
+                        Checks a PNG, JPEG, GIF, WEBP, BMP or TIFF, and gives `{mediaType, data, width,
+                        height}` for an `llm`'s `images`.
+                      nullable: true
+                      properties:
+                        configMap:
+                          description: "A ConfigMap labelled `weir.dev/files: \"true\"`."
+                          nullable: true
+                          type: string
+                        connection:
+                          description: An `s3` Connection.
+                          nullable: true
+                          type: string
+                        folder:
+                          description: The name of a `weir run --folder`.
+                          nullable: true
+                          type: string
+                        source:
+                          description: Its path, or its key in a ConfigMap. A template; defaults to the input.
+                          x-kubernetes-preserve-unknown-fields: true
+                        workspace:
+                          description: Whose workspace. Defaults to `run`.
+                          enum:
+                          - run
+                          - conversation
+                          type: string
+                      type: object
                     input:
                       description: >-
                         Replaces what the node's edges or its caller bring. Any JSON; text in it is a
@@ -998,6 +1226,36 @@ spec:
                           - list
                           - object
                           type: string
+                      type: object
+                    parser:
+                      description: Writes each item of its input as text.
+                      nullable: true
+                      properties:
+                        mode:
+                          description: "`parser` (the default) fills in `template`. `stringify` writes each item as it is."
+                          enum:
+                          - parser
+                          - stringify
+                          type: string
+                        root:
+                          description: The part of the input to use, as a path such as `records.0.items`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        separator:
+                          description: What goes between items. Defaults to a line break.
+                          x-kubernetes-preserve-unknown-fields: true
+                        template:
+                          description: "Not Jinja: `{key}` is an item's key, `{text}` the whole item, and `{{` and `}}` are braces."
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                    regex:
+                      description: "Gives every match of a pattern in its input, as a list. Extra: `groups`, a list of each match's groups."
+                      nullable: true
+                      properties:
+                        pattern:
+                          description: A regular expression, without look-around or backreferences. A template.
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - pattern
                       type: object
                     requireApproval:
                       description: "Asks a person about the node's input first: `true`, or the fields of an `approval`. The node is then a gate, and its `timeout` and `retry` begin once it is approved."
