@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use http::header::{ACCEPT, HeaderValue};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
-use kube::{Api, Error, Resource, ResourceExt};
+use kube::{Api, Error, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -20,8 +19,9 @@ use super::lookup::Batch;
 use super::manifests::{self, ACCOUNT};
 use super::scheduler::{Cause, Command, Edit, Grant, Input, RunId, Sample, Write};
 use super::watch::Namespaced;
-use crate::api::{Approval, ApprovalPhase, ExecutorPool, Journal, Kind, Run, RunPhase, RunStatus, Time, names};
+use crate::api::{Approval, ApprovalPhase, ExecutorPool, Kind, Run, RunPhase, RunStatus, Time};
 use crate::clients::kubernetes::{MANAGER, explain, is_stale, put_status, timed};
+use crate::store::delete_journals;
 
 /// How long the API server's authorizer gets to learn of a changed Role before a Run is bound that relies on it.
 const AUTHORIZER_LAG: Duration = Duration::from_millis(50);
@@ -202,7 +202,8 @@ impl Applier {
     /// Their Journals go first: once a Run is gone, the garbage collector queues each of its Journals, and it works
     /// through only a few a second.
     async fn expire(&self, runs: Vec<RunId>, journals: &[String]) -> Vec<RunId> {
-        if !journals.is_empty() && self.failed("delete Journals", "", self.delete_journals(journals).await) {
+        let uids: Vec<_> = journals.iter().map(String::as_str).collect();
+        if self.failed("delete Journals", "", delete_journals(&self.context.client, &self.namespace, &uids).await) {
             return runs;
         }
         let delete = |run: RunId| async move {
@@ -211,19 +212,6 @@ impl Applier {
         };
         let results: Vec<_> = stream::iter(runs).map(delete).buffer_unordered(8).collect().await;
         results.into_iter().flatten().collect()
-    }
-
-    async fn delete_journals(&self, runs: &[String]) -> kube::Result<()> {
-        // From the API server's cache, which saves it reading every Journal in the namespace from etcd.
-        let selection =
-            ListParams::default().labels(&format!("{} in ({})", names::RUN_LABEL, runs.join(","))).match_any();
-        let request = Request::new(Journal::url_path(&(), Some(&self.namespace)));
-        // With no options in the body, the server would take that `resourceVersion` for a precondition of each deletion.
-        let mut request =
-            request.delete_collection(&DeleteParams::background(), &selection).map_err(Error::BuildRequest)?;
-        let only_metadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
-        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(only_metadata));
-        timed(self.context.client.request_text(request)).await.map(drop)
     }
 
     async fn delete<K: Namespaced>(&self, name: &str, uid: Option<&str>, grace: Option<u32>) -> kube::Result<()> {

@@ -19,7 +19,7 @@ const ADMISSIONS: usize = 256;
 /// The most writes under way that only say why a Run waits, so that a burst of them cannot crowd out binds.
 const NOTES: usize = 4;
 /// The most Runs whose Journals are deleted in one request.
-const DELETIONS: usize = 64;
+const DELETIONS: usize = 100;
 const REWRITE: Backoff = Backoff { first: Duration::from_millis(100), most: Duration::from_secs(60) };
 
 /// A Run, and what is being done about it.

@@ -88,3 +88,19 @@ async fn a_folder_converges_in_the_worst_order_and_nothing_that_was_applied_is_c
     namespace.kubectl(&["delete", "connection", "api"]).succeed().await;
     until(&namespace, "flows", "main", "ObjectMissing").await;
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster"]
+async fn a_flow_that_another_has_broken_is_stalled_and_holds_its_runs_until_that_is_mended() {
+    let namespace = Namespace::create("stalled").await;
+    // Each is within the limit of nesting when it is applied, so no webhook refuses it.
+    let level = |depth: usize, spec| resource("Flow", &format!("level-{depth}"), spec);
+    let chain = (0..20).map(|depth| level(depth, calling(&format!("level-{}", depth + 1))));
+    let top = resource("Flow", "main", calling("level-0"));
+    apply(&namespace, &[top].into_iter().chain(chain).chain([level(20, echo()), run("run")]).collect::<Vec<_>>()).await;
+    assert_has(&condition(&until(&namespace, "flows", "main", "ObjectInvalid").await, "Stalled")["message"], "16");
+    assert_eq!(until(&namespace, "runs", "run", "ObjectInvalid").await["status"]["phase"], "Pending");
+    apply(&namespace, &[level(2, echo())]).await;
+    until(&namespace, "flows", "main", "Valid").await;
+    succeeded(&namespace, "run").await;
+}
