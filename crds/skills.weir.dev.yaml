@@ -860,6 +860,7 @@ spec:
                           description: Its kind. Defaults to `Flow`.
                           enum:
                           - Flow
+                          - ClusterFlow
                           type: string
                         name:
                           description: The Flow's name.

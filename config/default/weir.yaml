@@ -51,10 +51,10 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, runs, models, connections, skills, executorpools]
+    resources: [flows, schedules, runs, models, connections, skills, executorpools]
     verbs: [get, list, watch]
   - apiGroups: [weir.dev]
-    resources: [flows/status, runs/status, models/status, connections/status, skills/status, executorpools/status]
+    resources: [flows/status, schedules/status, runs/status, models/status, connections/status, skills/status, executorpools/status]
     verbs: [patch]
   # Never update or patch: neither the controller nor an executor can decide an Approval.
   - apiGroups: [weir.dev]
@@ -95,6 +95,30 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  - apiGroups: [weir.dev]
+    resources: [clusterflows, clusterschedules]
+    verbs: [get, list, watch]
+  - apiGroups: [weir.dev]
+    resources: [clusterflows/status, clusterschedules/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+# Executors read the ClusterFlows that they run. No Role can grant that, RBAC cannot name one service account of every
+# namespace, and the controller must not write ClusterRoleBindings. A ClusterFlow holds nothing secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: weir-flows
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [weir.dev]
+    resources: [clusterflows]
+    verbs: [get]
 ---
 # Whole outputs are in Journals, so whoever may read a Run may read those.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -108,7 +132,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, runs, models, connections, skills, executorpools, approvals, journals]
+    resources: [flows, schedules, runs, models, connections, skills, executorpools, approvals, journals, clusterflows, clusterschedules]
     verbs: [get, list, watch]
 ---
 # Nobody but Weir writes a status or a Journal: either could make an effect happen twice.
@@ -123,7 +147,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, runs, models, connections, skills, executorpools]
+    resources: [flows, schedules, runs, models, connections, skills, executorpools]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [weir.dev]
     resources: [journals]
@@ -162,6 +186,18 @@ rules:
     resources: [validatingwebhookconfigurations]
     resourceNames: [weir-webhook]
     verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: weir-flows
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: weir-flows}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -362,7 +398,7 @@ webhooks:
       - apiGroups: [weir.dev]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
-        resources: [flows, runs, models, connections, skills, executorpools]
+        resources: [flows, schedules, runs, models, connections, skills, executorpools, clusterflows, clusterschedules]
     matchConditions:
       # Such a Run holds no graph to check, and the call would add to the latency of every one.
       - name: not-a-run-of-a-named-flow

@@ -54,6 +54,23 @@ pub struct FlowSpec {
     pub skills: BTreeMap<String, SkillSpec>,
 }
 
+/// The graph, and the defaults of its Runs.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "weir.dev",
+    version = "v1alpha1",
+    kind = "ClusterFlow",
+    status = "Readiness",
+    doc = "A Flow that every namespace can run, with its own Models, Connections and pools.",
+    printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
+    printcolumn(name = "Status", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].message"#),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+pub struct ClusterFlowSpec {
+    #[serde(flatten)]
+    pub flow: FlowSpec,
+}
+
 /// One step.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

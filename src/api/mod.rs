@@ -2,6 +2,7 @@
 
 mod approval;
 mod budget;
+mod calendar;
 mod condition;
 mod connection;
 pub mod egress;
@@ -17,11 +18,13 @@ mod protocols;
 mod reference;
 mod run;
 mod run_status;
+mod schedule;
 mod skill;
 mod values;
 
 pub use approval::*;
 pub use budget::*;
+pub use calendar::*;
 pub use condition::*;
 pub use connection::*;
 pub use flow::*;
@@ -34,6 +37,7 @@ pub use protocols::*;
 pub use reference::*;
 pub use run::*;
 pub use run_status::*;
+pub use schedule::*;
 pub use skill::*;
 pub use values::*;
 
@@ -49,7 +53,10 @@ pub type Definition = fn() -> CustomResourceDefinition;
 /// Every kind that Weir defines, with its definition.
 pub const KINDS: &[(&str, Definition)] = &[
     ("Flow", Flow::crd),
+    ("ClusterFlow", ClusterFlow::crd),
     ("Run", Run::crd),
+    ("Schedule", Schedule::crd),
+    ("ClusterSchedule", ClusterSchedule::crd),
     ("Model", Model::crd),
     ("Connection", Connection::crd),
     ("Skill", Skill::crd),

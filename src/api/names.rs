@@ -8,6 +8,10 @@ pub const FLOW_LABEL: &str = "weir.dev/flow";
 pub const RUN_LABEL: &str = "weir.dev/run-uid";
 /// On the Journals that hold memory: the second, counted from 1970, after which they are deleted.
 pub const EXPIRES_LABEL: &str = "weir.dev/expires";
+/// On the Runs of a Schedule or ClusterSchedule: the [`label_value`] of its name.
+pub const SCHEDULE_LABEL: &str = "weir.dev/schedule";
+/// On the Runs of its slots: its UID.
+pub const SCHEDULE_UID_LABEL: &str = "weir.dev/schedule-uid";
 /// On executor pods and their Leases: the [`label_value`] of their pool's name.
 pub const POOL_LABEL: &str = "weir.dev/pool";
 /// On a ConfigMap, with the value `true`: flows may read its keys as files.

@@ -35,6 +35,9 @@ pub struct SecretKeyRef {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Kind {
     Flow,
+    ClusterFlow,
+    Schedule,
+    ClusterSchedule,
     Model,
     Connection,
     Skill,
@@ -50,9 +53,14 @@ impl Kind {
     pub fn is_unwatched(self) -> bool {
         matches!(self, Self::Secret | Self::ConfigMap)
     }
+
+    /// Whether its spec is a graph.
+    pub fn is_flow(self) -> bool {
+        matches!(self, Self::Flow | Self::ClusterFlow)
+    }
 }
 
-/// An object in the same namespace.
+/// An object in the same namespace, or a ClusterFlow.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectRef {
     /// Its kind.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Budget, DEFAULT, Duration, FlowSpec, Json, RunPhase, RunStatus, Storage, Text, is_default};
+use super::{Budget, DEFAULT, Duration, FlowSpec, Json, RunPhase, RunStatus, Storage, Text, Time, is_default};
 
 /// What to run, and on what. Only `cancel` and `ttl` may change later.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -74,6 +74,9 @@ pub struct RunSpec {
     /// How long the Run and its journal are kept once it has ended. By default, for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<Duration>,
+    /// Set by a schedule: the slot that the Run is for. Templates read it as `run.scheduledAt`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduled_at: Option<Time>,
     /// Set by Weir on a child Run: the Run that called it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<Parent>,
@@ -145,7 +148,8 @@ pub struct FlowRef {
 impl FlowRef {
     /// The reference to that Flow.
     pub fn to(flow: &super::ObjectRef) -> Self {
-        Self { name: flow.name.clone(), kind: FlowKind::Flow }
+        let kind = if flow.kind == super::Kind::ClusterFlow { FlowKind::ClusterFlow } else { FlowKind::Flow };
+        Self { name: flow.name.clone(), kind }
     }
 }
 
@@ -154,6 +158,7 @@ impl FlowRef {
 pub enum FlowKind {
     #[default]
     Flow,
+    ClusterFlow,
 }
 
 impl FlowKind {
@@ -161,6 +166,7 @@ impl FlowKind {
     pub fn named(self, name: &str) -> super::ObjectRef {
         let kind = match self {
             Self::Flow => super::Kind::Flow,
+            Self::ClusterFlow => super::Kind::ClusterFlow,
         };
         super::ObjectRef::new(kind, name)
     }

@@ -7,6 +7,7 @@ mod input;
 mod lint;
 mod local;
 mod manifest;
+mod next;
 mod progress;
 mod report;
 mod runs;
@@ -54,6 +55,8 @@ enum Command {
     Retry(runs::retry::Retry),
     /// Check manifests
     Lint(lint::Lint),
+    /// Print the coming slots of schedules
+    Next(next::Next),
     /// Draw a flow, as Mermaid or SVG
     Graph(draw::Graph),
     /// Print the JSON Schema of Weir's manifests, for editors
@@ -110,6 +113,7 @@ async fn dispatch(command: Command) -> anyhow::Result<Exit> {
         Command::Cancel(command) => return command.run().await,
         Command::Retry(command) => return command.run().await,
         Command::Lint(command) => return command.run().await,
+        Command::Next(command) => return command.run().await,
         Command::Graph(command) => return command.run().await,
         Command::Schema => drop(terminal::print(&generate::editor_schema())?),
         Command::Completions { shell } => {

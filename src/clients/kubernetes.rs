@@ -106,7 +106,7 @@ pub struct ApiCatalog {
 }
 
 impl ApiCatalog {
-    /// The catalog of `namespace`.
+    /// The catalog of `namespace`. That of the empty name has only ClusterFlows.
     pub fn new(client: Client, namespace: &str) -> Self {
         Self { client, namespace: namespace.into() }
     }
@@ -121,6 +121,8 @@ impl Catalog for ApiCatalog {
         }
         let collection = match object.kind {
             Kind::Flow => Flow::url_path,
+            Kind::ClusterFlow => crate::api::ClusterFlow::url_path,
+            Kind::Schedule | Kind::ClusterSchedule => return Ok(None),
             Kind::Model => Model::url_path,
             Kind::Connection => Connection::url_path,
             Kind::Skill => crate::api::Skill::url_path,
@@ -131,7 +133,12 @@ impl Catalog for ApiCatalog {
             Kind::Approval => crate::api::Approval::url_path,
         };
         let unreadable = |cause: String| CatalogError(format!("cannot read {object}: {cause}"));
-        let request = Request::new(collection(&(), Some(&self.namespace))).get(&object.name, &GetParams::default());
+        let namespace = match object.kind {
+            Kind::ClusterFlow => None,
+            _ if self.namespace.is_empty() => return Ok(None),
+            _ => Some(&*self.namespace),
+        };
+        let request = Request::new(collection(&(), namespace)).get(&object.name, &GetParams::default());
         let request = request.map_err(|error| unreadable(error.to_string()))?;
         // As text, because kube logs a body that it cannot parse, and this one may be a Secret's.
         match timed(self.client.request_text(request)).await {

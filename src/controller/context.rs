@@ -60,6 +60,11 @@ impl Context {
             .chain(self.namespaces.is_empty().then_some(None))
     }
 
+    /// Whether every namespace is served, and with that the kinds that are in none.
+    pub fn is_cluster_wide(&self) -> bool {
+        self.namespaces.is_empty()
+    }
+
     /// Notes that, until now, what happened in the cluster may have gone unseen.
     pub fn lose_sight(&self) {
         *self.blind_at.lock() = Time::now();

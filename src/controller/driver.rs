@@ -10,6 +10,7 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::runtime::watcher::Config;
+use kube::{Api, Resource};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -22,7 +23,7 @@ use super::scheduler::{ApprovalView, Input, LeaseView, Plan, PodView, PoolView, 
 use super::time::{Clock, Timers};
 use super::watch::{Change, Namespaced, Raw, watch};
 use crate::api::{
-    Approval, Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Skill, Time, names, secrets_of,
+    Approval, ClusterFlow, Connection, ExecutorPool, Flow, Kind, Model, ObjectRef, Run, Skill, Time, names, secrets_of,
 };
 
 /// The most changes that are taken in before planning, and that the watches may run ahead by.
@@ -40,6 +41,7 @@ pub async fn run(context: Arc<Context>) -> anyhow::Result<()> {
         context,
         lanes: Arc::default(),
         schedulers: HashMap::new(),
+        cluster_flows: HashMap::new(),
         touched: HashSet::new(),
         alarms: Timers::default(),
         commands: JoinSet::new(),
@@ -84,6 +86,12 @@ impl Watches {
         self.add::<Skill>(&any, |name, skill| checked(Kind::Skill, name, skill, false));
         self.add::<Model>(&any, |name, model| checked(Kind::Model, name, model, true));
         self.add::<Connection>(&any, |name, connection| checked(Kind::Connection, name, connection, true));
+        if self.context.is_cluster_wide() {
+            let flows = vec![Api::all(self.context.client.clone())];
+            self.add_in::<ClusterFlow>(flows, &any, |name, flow| {
+                Input::ClusterFlow(name, flow.map(|flow| Stamp::of_meta(&flow.metadata)))
+            });
+        }
 
         let ours = any.fields(&format!("metadata.name={ACCOUNT}")).labels(&format!("{}={}", MANAGED.0, MANAGED.1));
         self.add::<ServiceAccount>(&ours, |_, account| access(0, account));
@@ -93,7 +101,14 @@ impl Watches {
 
     /// Starts the watches of one kind. Objects are cut down in the watch's own task, away from planning.
     fn add<K: Namespaced>(&mut self, config: &Config, input: fn(String, Option<Raw<K>>) -> Input) {
-        for api in self.context.scopes::<K>() {
+        self.add_in(self.context.scopes::<K>(), config, input);
+    }
+
+    fn add_in<K>(&mut self, scopes: Vec<Api<Raw<K>>>, config: &Config, input: fn(String, Option<Raw<K>>) -> Input)
+    where
+        K: Resource<DynamicType = ()> + 'static,
+    {
+        for api in scopes {
             let (id, sender) = (self.tasks.len(), self.sender.clone());
             let changes = watch(&self.context, api, config.clone());
             self.tasks.spawn(async move {
@@ -132,6 +147,8 @@ struct Driver {
     context: Arc<Context>,
     lanes: Arc<Lanes>,
     schedulers: HashMap<String, Scheduler>,
+    /// What each new scheduler has to be told.
+    cluster_flows: HashMap<String, Stamp>,
     /// The watches that are listing. Until none is, an object that seems to be gone may not be, so nothing is planned.
     listing: HashSet<usize>,
     /// The namespaces that have to plan.
@@ -152,6 +169,14 @@ impl Driver {
                     tracing::info!(namespaces = self.schedulers.len(), "up to date");
                 }
             }
+            Change::Object(_, Some(Input::ClusterFlow(name, stamp))) => {
+                if self.cluster_flows.remove(&name) != stamp {
+                    for namespace in Vec::from_iter(self.schedulers.keys().cloned()) {
+                        self.observe(namespace, Input::ClusterFlow(name.clone(), stamp));
+                    }
+                }
+                self.cluster_flows.extend(stamp.map(|stamp| (name, stamp)));
+            }
             Change::Object(key, input) => {
                 input.into_iter().for_each(|input| self.observe(key.namespace.clone(), input))
             }
@@ -159,8 +184,14 @@ impl Driver {
     }
 
     fn observe(&mut self, namespace: String, input: Input) {
-        let scheduler = self.schedulers.entry(namespace.clone());
-        scheduler.or_insert_with(|| Scheduler::new(self.context.settings.clone())).observe(input, Time::now());
+        let scheduler = self.schedulers.entry(namespace.clone()).or_insert_with(|| {
+            let mut scheduler = Scheduler::new(self.context.settings.clone());
+            for (name, stamp) in &self.cluster_flows {
+                scheduler.observe(Input::ClusterFlow(name.clone(), Some(*stamp)), Time::now());
+            }
+            scheduler
+        });
+        scheduler.observe(input, Time::now());
         self.touched.insert(namespace);
     }
 

@@ -15,8 +15,8 @@ use tokio::sync::OnceCell;
 use super::Context;
 use super::scheduler::{Admitted, Candidate, Cause, Lookup, Obstacle, Refusal, RunId, Stamp};
 use crate::api::{
-    Connection, DEFAULT, Duration, Flow, Health, Kind, Model, ObjectRef, Readiness, Run, RunPhase, Skill, Time,
-    set_conditions,
+    ClusterFlow, Connection, DEFAULT, Duration, Flow, Health, Kind, Model, ObjectRef, Readiness, Run, RunPhase, Skill,
+    Time, set_conditions,
 };
 use crate::clients::kubernetes::{ApiCatalog, explain, is_stale, put_status, timed};
 use crate::clients::{Catalog, CatalogError, Object};
@@ -59,6 +59,12 @@ impl Reader<'_> {
             Refusal::Blocked(Obstacle { cause: Cause::new(reason, message), objects, health })
         };
         let verdict = verdict.map_err(|unresolved| match unresolved {
+            Unresolved::Missing(objects, why)
+                if !self.batch.context.is_cluster_wide() && objects.iter().any(|it| it.kind == Kind::ClusterFlow) =>
+            {
+                let why = format!("{why}, but a Weir that serves only some namespaces sees no ClusterFlows");
+                blocked("ObjectMissing", Health::Stalled, objects, why)
+            }
             Unresolved::Missing(objects, why) => blocked("ObjectMissing", Health::Reconciling, objects, why),
             Unresolved::Broken(objects, why) => blocked("ObjectInvalid", Health::Stalled, objects, why),
             Unresolved::Invalid(why) => Refusal::Invalid(why),
@@ -89,6 +95,9 @@ impl<'a> Batch<'a> {
     }
 
     async fn get(&self, name: &ObjectRef) -> Found {
+        if name.kind == Kind::ClusterFlow && !self.context.is_cluster_wide() {
+            return Ok(None);
+        }
         let read = self.reads.lock().entry(name.clone()).or_default().clone();
         read.get_or_init(|| self.source.get(name)).await.clone()
     }
@@ -160,6 +169,8 @@ impl<'a> Batch<'a> {
         let reported = match name.kind {
             Kind::Flow => self.report::<Flow>(&name, &lookup.verdict).await,
             Kind::Skill => self.report::<Skill>(&name, &lookup.verdict).await,
+            Kind::ClusterFlow => self.report::<ClusterFlow>(&name, &lookup.verdict).await,
+            Kind::Schedule | Kind::ClusterSchedule => Ok(()),
             Kind::Model => self.report::<Model>(&name, &lookup.verdict).await,
             Kind::Connection => self.report::<Connection>(&name, &lookup.verdict).await,
             Kind::ExecutorPool | Kind::Secret | Kind::ConfigMap | Kind::Run | Kind::Approval => Ok(()),
@@ -180,9 +191,18 @@ impl<'a> Batch<'a> {
 
     async fn judge(&self, reader: &Reader<'_>, name: &ObjectRef) -> Result<(), Unresolved> {
         match (name.kind, reader.get(name).await.map_err(unavailable)?) {
-            (Kind::Flow, Some(flow)) => {
+            (Kind::Flow | Kind::ClusterFlow, Some(flow)) => {
                 let spec = flow.spec().map_err(|why| Unresolved::Broken(vec![name.clone()], why))?;
-                check_flow(reader, &self.context.plans, name, &spec).await
+                match check_flow(reader, &self.context.plans, name, &spec).await {
+                    // All else that a ClusterFlow needs is for each namespace to provide.
+                    Err(Unresolved::Missing(mut objects, _)) if name.kind == Kind::ClusterFlow => {
+                        objects.retain(|object| object.kind == Kind::ClusterFlow);
+                        let names = objects.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+                        let why = format!("waiting for {names}");
+                        if objects.is_empty() { Ok(()) } else { Err(Unresolved::Missing(objects, why)) }
+                    }
+                    verdict => verdict,
+                }
             }
             (Kind::ExecutorPool, None) if name.name == DEFAULT => {
                 let storage = self.context.settings.default_pool.storage();

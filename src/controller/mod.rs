@@ -4,6 +4,7 @@
 //! of Runs and pools is in three parts: `driver` observes, `scheduler` plans, and `apply` and `lookup` act.
 
 mod apply;
+mod cluster_flows;
 mod context;
 mod driver;
 mod expiry;
@@ -12,6 +13,7 @@ mod lookup;
 mod manifests;
 mod metrics;
 mod scheduler;
+mod schedules;
 mod time;
 mod watch;
 mod webhook;
@@ -152,6 +154,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 /// Runs every reconciler, each as a task that is aborted when this is dropped. It returns only if one fails.
 async fn lead(context: Arc<Context>) -> anyhow::Result<()> {
     let mut reconcilers = JoinSet::new();
+    reconcilers.spawn(schedules::run(context.clone()));
+    if context.is_cluster_wide() {
+        reconcilers.spawn(cluster_flows::run(context.clone()));
+    }
     reconcilers.spawn(expiry::run(context.clone()));
     reconcilers.spawn(driver::run(context));
     while let Some(result) = reconcilers.join_next().await {

@@ -80,6 +80,7 @@ fn lean<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Err
         deletion_timestamp: Option<Time>,
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<BTreeMap<String, String>>,
+        finalizers: Option<Vec<String>>,
     }
     let lean = Lean::deserialize(deserializer)?;
     Ok(ObjectMeta {
@@ -92,6 +93,7 @@ fn lean<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Err
         deletion_timestamp: lean.deletion_timestamp,
         labels: lean.labels,
         annotations: lean.annotations,
+        finalizers: lean.finalizers,
         ..Default::default()
     })
 }

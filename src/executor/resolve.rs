@@ -147,7 +147,8 @@ impl<'a> Survey<'a> {
     fn inspect(&mut self, name: &ObjectRef, object: &Object) -> Result<Vec<ObjectRef>, String> {
         let named = |kind, names: Vec<String>| names.iter().map(|name| ObjectRef::new(kind, name)).collect::<Vec<_>>();
         let (problems, mut needs) = match name.kind {
-            Kind::Flow => {
+            Kind::Schedule | Kind::ClusterSchedule => return Ok(vec![]),
+            Kind::Flow | Kind::ClusterFlow => {
                 let plan = self.plans.of_json(&object.0["spec"])?;
                 self.flows.insert(name.clone(), plan.clone());
                 return Ok(plan.needs().into_iter().cloned().collect());
@@ -334,7 +335,7 @@ pub(super) fn given(run: &Run, source: &Run) -> (Fields, Fields) {
         ("name", Arc::new(run.name_any().into())),
         ("namespace", Arc::new(run.namespace().into())),
         ("conversation", Arc::new(conversation.map(ToString::to_string).into())),
-        ("scheduledAt", Arc::default()),
+        ("scheduledAt", Arc::new(source.spec.scheduled_at.map(|slot| slot.to_string()).into())),
     ];
     let state = source.spec.state.iter().map(|(key, value)| (key.clone(), value.0.clone()));
     (fields.into_iter().map(|(name, value)| (name.into(), value)).collect(), state.collect())

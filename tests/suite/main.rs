@@ -18,6 +18,7 @@ mod layout;
 mod operator;
 mod peers;
 
+mod schedules;
 mod store;
 mod trust;
 mod worker;

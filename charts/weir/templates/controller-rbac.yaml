@@ -50,6 +50,34 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+{{- if not .Values.namespaces }}
+  - apiGroups: [weir.dev]
+    resources: [clusterflows, clusterschedules]
+    verbs: [get, list, watch]
+  - apiGroups: [weir.dev]
+    resources: [clusterflows/status, clusterschedules/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+---
+# Executors read the ClusterFlows that they run. No Role can grant that, RBAC cannot name one service account of every
+# namespace, and the controller must not write ClusterRoleBindings. A ClusterFlow holds nothing secret.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "weir.metadata" (list . "flows" "") }}
+rules:
+  - apiGroups: [weir.dev]
+    resources: [clusterflows]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "weir.metadata" (list . "flows" "") }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ include "weir.name" . }}-flows}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts"}
+{{- end }}
 {{- range .Values.namespaces | default (list "") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,7 +7,7 @@ kind: ClusterRole
     {{- end }}
 rules:
   - apiGroups: [weir.dev]
-    resources: [{{ include "weir.kinds" . }}, approvals, journals]
+    resources: [{{ include "weir.kinds" . }}, approvals, journals, clusterflows, clusterschedules]
     verbs: [get, list, watch]
 ---
 # Nobody but Weir writes a status or a Journal: either could make an effect happen twice.

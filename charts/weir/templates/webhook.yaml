@@ -21,7 +21,7 @@ webhooks:
       - apiGroups: [weir.dev]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
-        resources: [{{ include "weir.kinds" . }}]
+        resources: [{{ include "weir.kinds" . }}{{ if not .Values.namespaces }}, clusterflows, clusterschedules{{ end }}]
     matchConditions:
       # Such a Run holds no graph to check, and the call would add to the latency of every one.
       - name: not-a-run-of-a-named-flow

@@ -56,7 +56,7 @@ impl Graph {
             let manifests = Manifests::accept(&self.paths).await?;
             let run = match manifests.of("Run").count() {
                 0 | 1 => manifests.choose(self.flow.as_deref(), None)?,
-                _ => input::run_of(&manifests.flow(self.flow.as_deref())?.name),
+                _ => manifests.flow(self.flow.as_deref())?.bare_run(),
             };
             let files = Files::new(&manifests, run.metadata.namespace.as_deref());
             return current(run, &files).await;

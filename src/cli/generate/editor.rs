@@ -23,6 +23,10 @@ pub fn editor_schema() -> String {
         kinds.insert(kind.into(), schema);
     }
     kinds["Run"]["properties"]["spec"]["properties"]["flow"] = json!({"$ref": "#/definitions/Flow/properties/spec"});
+    kinds["ClusterFlow"]["properties"]["spec"] = json!({"$ref": "#/definitions/Flow/properties/spec"});
+    for kind in ["Schedule", "ClusterSchedule"] {
+        kinds[kind]["properties"]["spec"]["properties"]["run"] = json!({"$ref": "#/definitions/Run/properties/spec"});
+    }
     let mut schema = json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Weir manifest",

@@ -38,6 +38,7 @@ pub fn resources() -> String {
     );
     let elsewhere = |path: &str| match path.strip_suffix(".nodes") {
         Some("spec") => Some(Shown::Linked("[Node types](nodes.md)")),
+        _ if path == "spec.run" => Some(Shown::Linked("[Run](#run)")),
         _ => path.ends_with(".flow").then_some(Shown::Linked("[Flow](#flow)")),
     };
     for (kind, definition) in kinds().zip(&definitions) {

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::prompt::Prompt;
-use crate::api::{Kind, Run, RunPhase, RunStatus};
+use crate::api::{Run, RunPhase, RunStatus};
 use crate::cli::exit::{Exit, refusal};
 use crate::cli::manifest::Files;
 use crate::cli::progress::Progress;
@@ -78,7 +78,7 @@ impl Session {
     pub async fn require(&self, program: &Program) -> anyhow::Result<()> {
         let needs = program.flows.values().chain([&program.root]).flat_map(|plan| plan.needs());
         let mut missing = Vec::new();
-        for need in needs.filter(|need| need.kind != Kind::Flow) {
+        for need in needs.filter(|need| !need.kind.is_flow()) {
             if let Err(Unresolved::Missing(objects, _)) = executor::check_object(&*self.files, need).await {
                 missing.extend(objects);
             }

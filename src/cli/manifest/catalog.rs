@@ -29,7 +29,7 @@ impl Files {
 
     /// Only the Flows in which nothing is wrong.
     pub(super) fn sound_flows(manifests: &Manifests, namespace: Option<&str>) -> Self {
-        Self::of(manifests.of("Flow").filter(|flow| flow.flow.is_some()), namespace)
+        Self::of(manifests.flows().filter(|flow| flow.flow.is_some()), namespace)
     }
 
     fn of<'a>(manifests: impl Iterator<Item = &'a Manifest>, namespace: Option<&str>) -> Self {

@@ -14,6 +14,7 @@ use super::schema::{Checker, Finding, join};
 use super::{Files, Manifests};
 use crate::api::{
     API_VERSION, ConnectionSpec, Definition, ExecutorPoolSpec, FlowSpec, KINDS, Kind, ModelSpec, ObjectRef, RunSpec,
+    ScheduleSpec, Spread,
 };
 use crate::cli::{generate, input};
 use crate::executor::{self, Plans, Unresolved};
@@ -138,7 +139,13 @@ fn envelope(value: &mut Value, schema: &JSONSchemaProps, checker: &mut Checker) 
 /// Runs the checks that a schema cannot express, and gives the graph that the spec holds.
 fn spec(kind: &str, spec: &Value, checker: &mut Checker) -> Option<Arc<FlowSpec>> {
     let (problems, flow) = match kind {
-        "Flow" => (vec![], read("spec", spec, checker)),
+        "Flow" | "ClusterFlow" => (vec![], read("spec", spec, checker)),
+        "Schedule" | "ClusterSchedule" => {
+            let schedule = read::<ScheduleSpec>("spec", spec, checker)?;
+            let spread = if kind == "Schedule" { None } else { read::<Spread>("spec", spec, checker) };
+            let selector = spread.and_then(|spread| spread.selector().err());
+            (schedule.problems().into_iter().chain(selector).collect(), schedule.run.flow)
+        }
         "Run" => read::<RunSpec>("spec", spec, checker).map(|run| (run.problems(), run.flow))?,
         "Model" => (read::<ModelSpec>("spec", spec, checker)?.problems(), None),
         "Connection" => (read::<ConnectionSpec>("spec", spec, checker)?.problems(), None),
@@ -165,7 +172,11 @@ fn spec(kind: &str, spec: &Value, checker: &mut Checker) -> Option<Arc<FlowSpec>
 }
 
 fn flow_path(kind: &str) -> &'static str {
-    if kind == "Run" { "spec.flow" } else { "spec" }
+    match kind {
+        "Run" => "spec.flow",
+        "Schedule" | "ClusterSchedule" => "spec.run.flow",
+        _ => "spec",
+    }
 }
 
 fn read<T: DeserializeOwned>(path: &str, value: &Value, checker: &mut Checker) -> Option<T> {
@@ -217,7 +228,8 @@ pub async fn across_flows(manifests: &mut Manifests) {
         let (files, plans) = namespaces
             .entry(&manifest.namespace)
             .or_insert_with(|| (Files::sound_flows(manifests, manifest.namespace.as_deref()), Plans::default()));
-        let itself = ObjectRef::new(if manifest.kind == "Run" { Kind::Run } else { Kind::Flow }, &manifest.name);
+        let itself =
+            manifest.flow_kind().map_or(ObjectRef::new(Kind::Run, &manifest.name), |kind| kind.named(&manifest.name));
         if let Err(Unresolved::Broken(_, message)) = executor::check_flow(files, plans, &itself, flow).await
             && told.insert(message.clone())
         {

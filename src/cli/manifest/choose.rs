@@ -10,6 +10,15 @@ use crate::cli::exit::refusal;
 use crate::cli::input;
 use crate::graph::did_you_mean;
 
+impl Manifest {
+    /// A Run of this Flow or ClusterFlow, named after it.
+    pub fn bare_run(&self) -> Run {
+        let mut run = input::run_of(&self.name);
+        run.spec.flow_ref.iter_mut().for_each(|flow| flow.kind = self.flow_kind().unwrap_or_default());
+        run
+    }
+}
+
 impl Manifests {
     /// The Run among the manifests, or else a Run of their Flow. `flow` and `name` choose among several.
     pub fn choose(&self, flow: Option<&str>, name: Option<&str>) -> anyhow::Result<Run> {
@@ -22,7 +31,7 @@ impl Manifests {
             [only] => (only, Run::deserialize(&only.object.0).map_err(refusal)?),
             [] => {
                 let flow = self.flow(flow)?;
-                (flow, input::run_of(&flow.name))
+                (flow, flow.bare_run())
             }
             _ => {
                 let names = names(runs);
@@ -42,14 +51,14 @@ impl Manifests {
 
     /// The Flow of that name, or else the only one that no other calls.
     pub fn flow(&self, name: Option<&str>) -> anyhow::Result<&Manifest> {
-        let nodes = self.of("Flow").flat_map(|flow| &flow.flow).flat_map(|spec| &spec.nodes);
+        let nodes = self.flows().flat_map(|flow| &flow.flow).flat_map(|spec| &spec.nodes);
         let called: HashSet<_> = nodes.flat_map(|node| &node.types.flow).map(|call| &call.name).collect();
         let fits = |flow: &&Manifest| name.map_or(!called.contains(&flow.name), |name| flow.name == name);
-        let flows: Vec<_> = self.of("Flow").filter(fits).collect();
+        let flows: Vec<_> = self.flows().filter(fits).collect();
         let problem = match (&flows[..], name) {
             ([only], _) => return Ok(only),
             ([], Some(name)) => {
-                let hint = did_you_mean(name, self.of("Flow").map(|flow| &flow.name));
+                let hint = did_you_mean(name, self.flows().map(|flow| &flow.name));
                 format!("the manifests have no Flow `{name}`{hint}")
             }
             ([], None) => "the manifests have no Flow and no Run".into(),

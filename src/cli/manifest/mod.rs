@@ -23,7 +23,7 @@ use diagnostic::{Context, Diagnostics, Remark, Source};
 
 use super::exit::refusal;
 use super::{terminal, text};
-use crate::api::{FlowSpec, KINDS, limits};
+use crate::api::{FlowKind, FlowSpec, KINDS, limits};
 use crate::clients::Object;
 
 /// Room for the largest value, and the manifests around it.
@@ -38,6 +38,13 @@ pub struct Manifest {
     /// The graph that it holds, if that passed its checks.
     pub flow: Option<Arc<FlowSpec>>,
     site: Site,
+}
+
+impl Manifest {
+    /// Its kind, if it is a Flow or a ClusterFlow.
+    pub fn flow_kind(&self) -> Option<FlowKind> {
+        serde_json::from_value(self.kind.as_str().into()).ok()
+    }
 }
 
 /// Where an object is written.
@@ -80,6 +87,11 @@ impl Manifests {
             0 => Ok(manifests),
             errors => Err(refusal(format!("the manifests have {}", terminal::count(errors, "error")))),
         }
+    }
+
+    /// The Flows and ClusterFlows.
+    fn flows(&self) -> impl Iterator<Item = &Manifest> {
+        self.of("Flow").chain(self.of("ClusterFlow"))
     }
 
     /// The objects of one kind.

@@ -6,8 +6,10 @@ use kube::{Api, ResourceExt};
 
 use super::cluster::request;
 use super::{Cluster, ClusterFlags, Runs};
-use crate::api::names::{FLOW_LABEL, label_value};
-use crate::api::{Duration, Flow, Kind, Run, RunPhase, RunSpec};
+use crate::api::names::{FLOW_LABEL, SCHEDULE_LABEL, label_value};
+use crate::api::{
+    ClusterSchedule, Duration, Flow, FlowKind, FlowRef, Kind, Run, RunPhase, RunSpec, Schedule, ScheduleSpec, Time,
+};
 use crate::cli::exit::{Exit, refusal};
 use crate::cli::input::{self, Input};
 use crate::cli::progress::Progress;
@@ -20,8 +22,14 @@ const UPLOAD_BYTES: usize = 16 << 20;
 #[derive(Args)]
 pub struct Submit {
     /// The name of a Flow in the cluster
-    #[arg(value_parser = flow_name)]
-    flow: String,
+    #[arg(value_parser = flow_name, required_unless_present = "schedule")]
+    flow: Option<String>,
+    /// FLOW is a ClusterFlow
+    #[arg(long)]
+    cluster_flow: bool,
+    /// Create now the Run of this Schedule, or else of this ClusterSchedule, in one namespace
+    #[arg(long, value_name = "NAME", value_parser = input::name, conflicts_with_all = ["flow", "cluster_flow"])]
+    schedule: Option<String>,
     /// The ExecutorPool. Defaults to the Flow's
     #[arg(long, value_parser = input::name)]
     pool: Option<String>,
@@ -42,9 +50,26 @@ fn flow_name(text: &str) -> Result<String, &'static str> {
 
 impl Submit {
     pub async fn run(self) -> anyhow::Result<Exit> {
-        let mut spec = RunSpec { pool: self.pool, ..input::run_of(&self.flow).spec };
-        self.input.apply(&mut spec)?;
-        let parts = upload::attach(&self.input.files, &mut spec, &uuid::Uuid::new_v4().to_string()).map_err(refusal)?;
+        let Some(flow) = &self.flow else { return self.fire(self.schedule.as_deref().unwrap_or_default()).await };
+        let kind = if self.cluster_flow { FlowKind::ClusterFlow } else { FlowKind::Flow };
+        let flow_ref = Some(FlowRef { name: flow.clone(), kind });
+        let mut spec = RunSpec { flow_ref, ..RunSpec::default() };
+        let parts = self.complete(&mut spec)?;
+        let cluster = self.cluster.connect().await?;
+        let flows = Api::<Flow>::namespaced(cluster.client.clone(), &cluster.namespace);
+        // A watcher sees what the Run waits for in its status.
+        if !self.creation.watch && !self.cluster_flow && matches!(request(flows.get_metadata_opt(flow)).await, Ok(None))
+        {
+            terminal::say(&format!("There is no Flow `{flow}` yet: the Run will wait for it."));
+        }
+        self.creation.create(cluster, self.creation.named(flow, spec), parts).await
+    }
+
+    /// Puts what the flags say into a spec, and gives the parts of its uploads.
+    fn complete(&self, spec: &mut RunSpec) -> anyhow::Result<Vec<ConfigMap>> {
+        spec.pool = self.pool.clone().or(spec.pool.take());
+        self.input.apply(spec)?;
+        let parts = upload::attach(&self.input.files, spec, &uuid::Uuid::new_v4().to_string()).map_err(refusal)?;
         let chunks = parts.iter().flat_map(|part| part.binary_data.iter().flatten());
         if chunks.map(|(_, chunk)| chunk.0.len()).sum::<usize>() > UPLOAD_BYTES {
             let most = UPLOAD_BYTES >> 20;
@@ -52,13 +77,31 @@ impl Submit {
                 "a Run's uploads are limited to {most} MiB; read larger files from an `s3` Connection"
             )));
         }
+        Ok(parts)
+    }
+
+    /// Creates a schedule's Run outside its slots, so the schedule neither counts nor cancels it.
+    async fn fire(&self, name: &str) -> anyhow::Result<Exit> {
         let cluster = self.cluster.connect().await?;
-        let flows = Api::<Flow>::namespaced(cluster.client.clone(), &cluster.namespace);
-        // A watcher sees what the Run waits for in its status.
-        if !self.creation.watch && matches!(request(flows.get_metadata_opt(&self.flow)).await, Ok(None)) {
-            terminal::say(&format!("There is no Flow `{}` yet: the Run will wait for it.", self.flow));
-        }
-        self.creation.create(cluster, self.creation.named(&self.flow, spec), parts).await
+        let mut spec = schedule(&cluster, name).await?.run_at(Time::from_millis(Time::now().0.as_second() * 1_000));
+        let parts = self.complete(&mut spec)?;
+        let flow = spec.flow_ref.as_ref().map_or(name, |flow| &flow.name).to_owned();
+        let mut run = self.creation.named(&flow, spec);
+        run.labels_mut().insert(SCHEDULE_LABEL.into(), label_value(name));
+        self.creation.create(cluster, run, parts).await
+    }
+}
+
+async fn schedule(cluster: &Cluster, name: &str) -> anyhow::Result<ScheduleSpec> {
+    let (client, namespace) = (&cluster.client, &cluster.namespace);
+    if let Some(schedule) = request(Api::<Schedule>::namespaced(client.clone(), namespace).get_opt(name)).await? {
+        return Ok(schedule.spec);
+    }
+    let absent = format!("there is no Schedule `{name}` in {namespace}");
+    match request(Api::<ClusterSchedule>::all(client.clone()).get_opt(name)).await {
+        Ok(Some(schedule)) => Ok(schedule.spec.schedule),
+        Ok(None) => Err(refusal(format!("{absent}, and no such ClusterSchedule"))),
+        Err(error) => Err(refusal(format!("{absent}, and {error}"))),
     }
 }
 

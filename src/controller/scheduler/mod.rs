@@ -44,6 +44,8 @@ pub struct Scheduler {
     pulses: HashMap<String, pod::Pulse>,
     /// The watched objects other than Runs.
     objects: HashMap<ObjectRef, Stamp>,
+    /// Apart from those, because they do not keep a namespace in use.
+    cluster_flows: HashMap<String, Stamp>,
     readers: lookups::Readers,
     checks: lookups::Checks,
     access: access::Access,
@@ -68,6 +70,7 @@ impl Scheduler {
             pools: Default::default(),
             pulses: Default::default(),
             objects: Default::default(),
+            cluster_flows: Default::default(),
             readers: Default::default(),
             checks: Default::default(),
             access: Default::default(),
@@ -97,6 +100,11 @@ impl Scheduler {
             Input::Object { object, stamp, secrets } => {
                 self.access.name(&object, secrets);
                 self.see_object(object, stamp);
+            }
+            Input::ClusterFlow(name, stamp) => {
+                self.cluster_flows.remove(&name);
+                self.cluster_flows.extend(stamp.map(|stamp| (name.clone(), stamp)));
+                self.announce(&ObjectRef::new(Kind::ClusterFlow, &name), stamp.unwrap_or_default());
             }
             Input::Approval(name, view) => {
                 self.runs.alert(&ObjectRef::new(Kind::Approval, &name));
@@ -235,6 +243,7 @@ impl Scheduler {
     fn confirms(&self, read: &[(ObjectRef, Stamp)]) -> bool {
         read.iter().all(|(object, stamp)| match object.kind {
             kind if kind.is_unwatched() => true,
+            Kind::ClusterFlow => self.cluster_flows.get(&object.name).copied().unwrap_or_default() == *stamp,
             Kind::Run => self.runs.stamp(&object.name) == *stamp,
             _ => self.objects.get(object).copied().unwrap_or_default() == *stamp,
         })

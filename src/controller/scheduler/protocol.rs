@@ -16,6 +16,8 @@ use crate::executor::Admission;
 /// What a watch shows, with `None` for an object that is gone, or how a command went.
 #[derive(Debug)]
 pub enum Input {
+    /// A ClusterFlow, of which every namespace is told.
+    ClusterFlow(String, Option<Stamp>),
     Run(String, Option<Box<RunView>>),
     Pod(String, Option<Box<PodView>>),
     Lease(String, Option<LeaseView>),

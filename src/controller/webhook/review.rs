@@ -49,7 +49,7 @@ struct Flows<C>(C);
 #[async_trait]
 impl<C: Catalog> Catalog for Flows<C> {
     async fn get(&self, object: &ObjectRef) -> Result<Option<Arc<Object>>, CatalogError> {
-        if object.kind == Kind::Flow { self.0.get(object).await } else { Ok(None) }
+        if object.kind.is_flow() { self.0.get(object).await } else { Ok(None) }
     }
 }
 
@@ -78,7 +78,10 @@ impl Request {
         }
         let (object, mut warnings) = (&self.object, Vec::new());
         let errors = match self.kind.kind {
-            Kind::Flow => self.flow(catalog, plans, &mut warnings).await,
+            Kind::Flow | Kind::ClusterFlow => self.flow(catalog, plans, &mut warnings).await,
+            kind @ (Kind::Schedule | Kind::ClusterSchedule) => {
+                crate::controller::schedules::check(object, kind == Kind::ClusterSchedule).map(|_| Vec::new())
+            }
             Kind::Run => self.run(catalog, plans, &mut warnings).await,
             Kind::Skill => object.spec().map(|skill| graph::check_skill(&skill).0.result().err().into_iter().collect()),
             Kind::Model => object.spec().map(|model: ModelSpec| model.problems()),
@@ -96,7 +99,7 @@ impl Request {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<String>, String> {
         let (spec, name) = (self.object.spec()?, self.object.metadata.name.as_deref().unwrap_or_default());
-        let name = ObjectRef::new(Kind::Flow, name);
+        let name = ObjectRef::new(self.kind.kind, name);
         warnings.extend(advice(&spec));
         Ok(match check_flow(catalog, plans, &name, &spec).await {
             Err(Unresolved::Broken(objects, problems)) if objects.contains(&name) => vec![problems],

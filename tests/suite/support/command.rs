@@ -83,7 +83,7 @@ impl Command {
     }
 
     /// Runs it from where nothing can be awaited, such as `drop`, and gives whatever it printed.
-    pub(super) fn blocking(mut self) -> String {
+    pub fn blocking(mut self) -> String {
         match self.inner.as_std_mut().output() {
             Ok(output) => String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
             Err(error) => error.to_string(),

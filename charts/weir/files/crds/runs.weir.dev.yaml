@@ -982,6 +982,7 @@ spec:
                               description: Its kind. Defaults to `Flow`.
                               enum:
                               - Flow
+                              - ClusterFlow
                               type: string
                             name:
                               description: The Flow's name.
@@ -1727,6 +1728,7 @@ spec:
                     description: Its kind. Defaults to `Flow`.
                     enum:
                     - Flow
+                    - ClusterFlow
                     type: string
                   name:
                     description: Its name.
@@ -1815,6 +1817,11 @@ spec:
                 required:
                 - run
                 type: object
+              scheduledAt:
+                description: "Set by a schedule: the slot that the Run is for. Templates read it as `run.scheduledAt`."
+                format: date-time
+                nullable: true
+                type: string
               state:
                 additionalProperties:
                   nullable: true
@@ -2199,6 +2206,9 @@ spec:
                       description: Its kind.
                       enum:
                       - Flow
+                      - ClusterFlow
+                      - Schedule
+                      - ClusterSchedule
                       - Model
                       - Connection
                       - Skill
@@ -2225,12 +2235,15 @@ spec:
                   The objects that a Pending Run needs, or any of which wakes a Waiting Run by
                   ending.
                 items:
-                  description: An object in the same namespace.
+                  description: An object in the same namespace, or a ClusterFlow.
                   properties:
                     kind:
                       description: Its kind.
                       enum:
                       - Flow
+                      - ClusterFlow
+                      - Schedule
+                      - ClusterSchedule
                       - Model
                       - Connection
                       - Skill
