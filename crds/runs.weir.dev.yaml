@@ -2212,6 +2212,7 @@ spec:
                       - Model
                       - Connection
                       - Skill
+                      - Trigger
                       - Secret
                       - ConfigMap
                       - ExecutorPool
@@ -2247,6 +2248,7 @@ spec:
                       - Model
                       - Connection
                       - Skill
+                      - Trigger
                       - Secret
                       - ConfigMap
                       - ExecutorPool

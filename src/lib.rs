@@ -8,6 +8,8 @@ pub mod script;
 
 pub mod graph;
 
+pub mod trigger;
+
 pub mod engine;
 
 pub mod clients;

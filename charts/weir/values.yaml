@@ -32,6 +32,10 @@ webhook:
   # Whether `kubectl apply` refuses a broken Flow, Run, Model, Connection or pool. Without it, only status says so.
   enabled: true
 
+triggers:
+  # Where senders reach the Service of Triggers, such as https://hooks.example.com. By default, its name in the cluster.
+  url: ""
+
 rbac:
   # Whether Kubernetes' view, edit and admin roles cover Weir's kinds.
   aggregate: true

@@ -51,10 +51,10 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, schedules, runs, models, connections, skills, executorpools]
+    resources: [flows, schedules, runs, models, connections, triggers, skills, executorpools]
     verbs: [get, list, watch]
   - apiGroups: [weir.dev]
-    resources: [flows/status, schedules/status, runs/status, models/status, connections/status, skills/status, executorpools/status]
+    resources: [flows/status, schedules/status, runs/status, models/status, connections/status, triggers/status, skills/status, executorpools/status]
     verbs: [patch]
   # Never update or patch: neither the controller nor an executor can decide an Approval.
   - apiGroups: [weir.dev]
@@ -91,7 +91,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
-  # Never list or watch: a Secret is only read when a Model or Connection names it.
+  # Never list or watch: a Secret is only read when a Model, Connection or Trigger names it.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -132,7 +132,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, schedules, runs, models, connections, skills, executorpools, approvals, journals, clusterflows, clusterschedules]
+    resources: [flows, schedules, runs, models, connections, triggers, skills, executorpools, approvals, journals, clusterflows, clusterschedules]
     verbs: [get, list, watch]
 ---
 # Nobody but Weir writes a status or a Journal: either could make an effect happen twice.
@@ -147,7 +147,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [weir.dev]
-    resources: [flows, schedules, runs, models, connections, skills, executorpools]
+    resources: [flows, schedules, runs, models, connections, triggers, skills, executorpools]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [weir.dev]
     resources: [journals]
@@ -275,6 +275,24 @@ spec:
   ports:
     - {name: metrics, port: 8080, targetPort: http}
 ---
+# Apart from the metrics, so that an Ingress can expose this alone.
+apiVersion: v1
+kind: Service
+metadata:
+  name: weir-triggers
+  namespace: "weir-system"
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: http, port: 80, targetPort: triggers}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -331,6 +349,8 @@ spec:
             - --listen=0.0.0.0:8080
             - --lease=weir-leader
             - --webhook=weir-webhook
+            - --trigger-listen=0.0.0.0:8081
+            - --trigger-url=http://weir-triggers.$(POD_NAMESPACE).svc
             - --executor-image=$(EXECUTOR_IMAGE)
             - --executor-pull-policy=IfNotPresent
           env:
@@ -344,6 +364,7 @@ spec:
               value: "info"
           ports:
             - {name: http, containerPort: 8080}
+            - {name: triggers, containerPort: 8081}
             - {name: webhook, containerPort: 9443}
           startupProbe:
             httpGet: {path: /healthz, port: http}
@@ -398,7 +419,7 @@ webhooks:
       - apiGroups: [weir.dev]
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
-        resources: [flows, schedules, runs, models, connections, skills, executorpools, clusterflows, clusterschedules]
+        resources: [flows, schedules, runs, models, connections, triggers, skills, executorpools, clusterflows, clusterschedules]
     matchConditions:
       # Such a Run holds no graph to check, and the call would add to the latency of every one.
       - name: not-a-run-of-a-named-flow
@@ -760,6 +781,87 @@ spec:
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: weir-secrets-of-triggers
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [weir.dev], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [triggers]}
+  matchConditions:
+    - {name: spec-is-written, expression: "oldObject == null || oldObject.?spec != object.?spec"}
+    - {name: may-not-read-all, expression: "!authorizer.group('').resource('secrets').namespace(request.namespace).check('get').allowed()"}
+  variables:
+    - name: mentions
+      expression: |-
+        [
+          string(object.?spec.?auth.?bearer.?tokenFrom.?secretKeyRef.?name.orValue('')),
+          string(object.?spec.?auth.?hmac.?secretFrom.?secretKeyRef.?name.orValue(''))
+        ].join(' ').split(' ').filter(name, name != '')
+    - name: names
+      expression: >-
+        [0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31,32,33,34,35,36,37,38,39,40,41,42,43,44,45,46,47,48,49,50,51,52,53,54,55,56,57,58,59,60,61,62,63]
+        .filter(i, i < size(variables.mentions) && variables.mentions.indexOf(variables.mentions[i]) == i)
+        .map(i, variables.mentions[i])
+  validations:
+    - expression: size(variables.mentions) <= 64 && size(variables.names) <= 16
+      message: only someone who may get every Secret of the namespace may name more than 16 of them, or 64 keys
+      reason: Forbidden
+    - expression: "size(variables.names) <= 0 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[0]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[0] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 1 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[1]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[1] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 2 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[2]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[2] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 3 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[3]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[3] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 4 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[4]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[4] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 5 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[5]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[5] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 6 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[6]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[6] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 7 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[7]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[7] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 8 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[8]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[8] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 9 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[9]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[9] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 10 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[10]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[10] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 11 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[11]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[11] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 12 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[12]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[12] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 13 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[13]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[13] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 14 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[14]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[14] + ', which you may not get'"
+      reason: Forbidden
+    - expression: "size(variables.names) <= 15 || authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.names[15]).check('get').allowed()"
+      messageExpression: "'this object names the Secret ' + variables.names[15] + ', which you may not get'"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   name: weir-approvals
@@ -817,4 +919,16 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: weir-secrets-of-models
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: weir-secrets-of-triggers
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "weir"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: weir-secrets-of-triggers
   validationActions: [Deny]

@@ -59,6 +59,7 @@ need() {
   conda_install "$KUBERNETES_TOOLS" "$@"
 }
 need_helm() { need helm kubernetes-helm=4; }
+need_lua() { has lua5.1 || apt_install lua5.1; }
 need_kubectl() { need kubectl kubernetes-client=1.34; }
 
 apt_install() {

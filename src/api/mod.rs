@@ -20,6 +20,7 @@ mod run;
 mod run_status;
 mod schedule;
 mod skill;
+mod trigger;
 mod values;
 
 pub use approval::*;
@@ -39,6 +40,7 @@ pub use run::*;
 pub use run_status::*;
 pub use schedule::*;
 pub use skill::*;
+pub use trigger::*;
 pub use values::*;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -60,6 +62,7 @@ pub const KINDS: &[(&str, Definition)] = &[
     ("Model", Model::crd),
     ("Connection", Connection::crd),
     ("Skill", Skill::crd),
+    ("Trigger", Trigger::crd),
     ("Approval", Approval::crd),
     ("ExecutorPool", ExecutorPool::crd),
     ("Journal", Journal::crd),

@@ -4,6 +4,8 @@ use sha2::{Digest, Sha256};
 
 /// On everything that Weir creates for a Run: the [`label_value`] of its Flow's name.
 pub const FLOW_LABEL: &str = "weir.dev/flow";
+/// On the Runs that a Trigger creates: the [`label_value`] of its name.
+pub const TRIGGER_LABEL: &str = "weir.dev/trigger";
 /// On everything that belongs to one Run: that Run's UID.
 pub const RUN_LABEL: &str = "weir.dev/run-uid";
 /// On the Journals that hold memory: the second, counted from 1970, after which they are deleted.

@@ -41,6 +41,7 @@ pub enum Kind {
     Model,
     Connection,
     Skill,
+    Trigger,
     Secret,
     ConfigMap,
     ExecutorPool,

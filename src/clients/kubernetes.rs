@@ -127,6 +127,7 @@ impl Catalog for ApiCatalog {
             Kind::Connection => Connection::url_path,
             Kind::Skill => crate::api::Skill::url_path,
             Kind::ConfigMap => ConfigMap::url_path,
+            Kind::Trigger => crate::api::Trigger::url_path,
             Kind::Secret => Secret::url_path,
             Kind::ExecutorPool => ExecutorPool::url_path,
             Kind::Run => Run::url_path,

@@ -84,6 +84,7 @@ impl Watches {
         self.add::<Approval>(&any, |name, it| Input::Approval(name, it.as_ref().and_then(ApprovalView::of)));
         self.add::<Flow>(&any, |name, flow| checked(Kind::Flow, name, flow, false));
         self.add::<Skill>(&any, |name, skill| checked(Kind::Skill, name, skill, false));
+        self.add::<crate::api::Trigger>(&any, |name, trigger| checked(Kind::Trigger, name, trigger, false));
         self.add::<Model>(&any, |name, model| checked(Kind::Model, name, model, true));
         self.add::<Connection>(&any, |name, connection| checked(Kind::Connection, name, connection, true));
         if self.context.is_cluster_wide() {

@@ -171,6 +171,7 @@ impl<'a> Batch<'a> {
             Kind::Skill => self.report::<Skill>(&name, &lookup.verdict).await,
             Kind::ClusterFlow => self.report::<ClusterFlow>(&name, &lookup.verdict).await,
             Kind::Schedule | Kind::ClusterSchedule => Ok(()),
+            Kind::Trigger => self.report::<crate::api::Trigger>(&name, &lookup.verdict).await,
             Kind::Model => self.report::<Model>(&name, &lookup.verdict).await,
             Kind::Connection => self.report::<Connection>(&name, &lookup.verdict).await,
             Kind::ExecutorPool | Kind::Secret | Kind::ConfigMap | Kind::Run | Kind::Approval => Ok(()),
@@ -228,10 +229,15 @@ impl<'a> Batch<'a> {
             Err(Refusal::Invalid(_) | Refusal::Unavailable(_)) => return Ok(()),
         };
         let meta = ObjectMeta::deserialize(&object.0["metadata"]).map_err(kube::Error::SerdeError)?;
-        let old = Readiness::deserialize(&object.0["status"]).unwrap_or_default();
-        let mut status = Readiness { observed_generation: meta.generation, ..old.clone() };
+        // With no URL, a Trigger's status is that of any other kind.
+        let old = crate::api::TriggerStatus::deserialize(&object.0["status"]).unwrap_or_default();
+        let base = self.context.settings.trigger_url.as_deref().filter(|_| name.kind == Kind::Trigger);
+        let mut status = crate::api::TriggerStatus {
+            url: base.map(|base| super::triggers::url(base, self.namespace, &name.name)),
+            readiness: Readiness { observed_generation: meta.generation, ..old.readiness.clone() },
+        };
         let said = (cause.reason, &*cause.message);
-        set_conditions(&mut status.conditions, &health.aspects(), said, meta.generation, Time::now());
+        set_conditions(&mut status.readiness.conditions, &health.aspects(), said, meta.generation, Time::now());
         if status != old {
             put_status::<K>(&self.context.client, &meta, &status).await?;
             if health == Health::Stalled {

@@ -25,6 +25,7 @@ pub struct Metrics {
     lost: By<Counter, 1>,
     errors: By<Counter, 1>,
     reviews: By<Counter, 2>,
+    triggered: By<Counter, 1>,
     /// Gauges are made from these at each scrape, so that those of a namespace go when it does.
     censuses: Mutex<HashMap<String, Census>>,
 }
@@ -47,6 +48,7 @@ impl Default for Metrics {
             lost: add(r, "executors_lost", "Executors that crashed, or went away with Runs", By::default()),
             errors: add(r, "controller_errors", "Requests to the API server that failed", By::default()),
             reviews: add(r, "webhook_reviews", "Objects that the webhook has judged", By::default()),
+            triggered: add(r, "trigger_requests", "Requests to Triggers", By::default()),
             censuses: Mutex::default(),
             registry,
         }
@@ -79,6 +81,10 @@ impl Metrics {
 
     pub fn reviewed(&self, kind: Kind, allowed: bool) {
         self.reviews.get_or_create(&[("kind", format!("{kind:?}")), ("allowed", allowed.to_string())]).inc();
+    }
+
+    pub fn triggered(&self, code: u16) {
+        self.triggered.get_or_create(&[("code", code.to_string())]).inc();
     }
 
     /// Replaces the counts of a namespace.

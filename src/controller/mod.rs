@@ -1,6 +1,6 @@
 //! The operator.
 //!
-//! Every replica serves the `webhook` and stands for `leader`. The leader runs the reconcilers that [`lead`] lists. That
+//! Every replica serves the `webhook` and `triggers`, and stands for `leader`. The leader runs the reconcilers that [`lead`] lists. That
 //! of Runs and pools is in three parts: `driver` observes, `scheduler` plans, and `apply` and `lookup` act.
 
 mod apply;
@@ -15,6 +15,7 @@ mod metrics;
 mod scheduler;
 mod schedules;
 mod time;
+mod triggers;
 mod watch;
 mod webhook;
 
@@ -58,6 +59,9 @@ pub struct Args {
     /// Where to serve the webhook
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:9443")]
     webhook_listen: SocketAddr,
+    /// Where to serve Triggers [default: nowhere]
+    #[arg(long, value_name = "ADDRESS")]
+    trigger_listen: Option<SocketAddr>,
     /// This replica's name [default: a random one]
     #[arg(long, value_name = "NAME", env = "POD_NAME")]
     identity: Option<String>,
@@ -66,7 +70,7 @@ pub struct Args {
     home: Option<String>,
 }
 
-/// What executor pods are made from.
+/// What executor pods and statuses are made from.
 #[derive(Clone, Debug, clap::Args)]
 struct Settings {
     /// The image of executor pods
@@ -88,6 +92,9 @@ struct Settings {
     /// The spec of the ExecutorPool for namespaces that have none named `default`
     #[arg(long, value_name = "JSON", default_value = "{}", value_parser = pool_spec)]
     default_pool: ExecutorPoolSpec,
+    /// The URL at which senders reach --trigger-listen, for Triggers' status
+    #[arg(long, value_name = "URL")]
+    trigger_url: Option<String>,
 }
 
 fn pool_spec(json: &str) -> Result<ExecutorPoolSpec, String> {
@@ -108,6 +115,7 @@ impl Settings {
             log,
             no_code: false,
             default_pool: ExecutorPoolSpec::default(),
+            trigger_url: None,
         }
     }
 }
@@ -127,8 +135,16 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         servers.spawn(webhook.clone().serve(bind(args.webhook_listen).await?));
     }
     let serves_webhook = webhook.is_some();
+    let triggers = args.trigger_listen.map(|address| (triggers::Triggers::new(&context), address));
+    if let Some((triggers, address)) = &triggers {
+        servers.spawn(triggers.clone().serve(bind(*address).await?));
+    }
     let informed = election.informed.clone();
-    let ready = move || *informed.borrow() && webhook.as_ref().is_none_or(|webhook| webhook.is_ready());
+    let ready = move || {
+        *informed.borrow()
+            && webhook.as_ref().is_none_or(|webhook| webhook.is_ready())
+            && triggers.as_ref().is_none_or(|(triggers, _)| triggers.is_ready())
+    };
     let observed = context.clone();
     let router = Router::new()
         .route("/healthz", get(async || "ok"))

@@ -166,6 +166,14 @@ impl<'a> Survey<'a> {
                 let model = self.models.entry(name.clone()).or_insert(object.spec()?);
                 (model.problems(), named(Kind::Model, model.fallbacks.clone()))
             }
+            Kind::Trigger => {
+                let run = crate::trigger::Hook::compile(object.spec()?)?.spec.run;
+                let mut needs = Vec::from_iter(run.flow_ref.map(|flow| flow.kind.named(&flow.name)));
+                if let Some(flow) = &run.flow {
+                    needs.extend(self.plans.of(flow)?.needs().into_iter().cloned());
+                }
+                (vec![], needs)
+            }
             Kind::Connection => (object.spec::<ConnectionSpec>()?.problems(), vec![]),
             Kind::ExecutorPool => {
                 let pool: ExecutorPoolSpec = object.spec()?;

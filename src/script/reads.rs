@@ -51,8 +51,12 @@ pub(super) fn analyse(paths: &[Path], is_known: impl Fn(&str) -> bool) -> (Reads
             if name == "nodes" && path.len() > 1 && seen.insert(&path[..path.len().min(3)]) {
                 reads.nodes.push(Reference { node: path[1].clone(), field: path.get(2).cloned() });
             }
-        } else if !is_known(name) && seen.insert(&path[..1]) {
-            reads.unknown.push(name.clone());
+        } else if !is_known(name) {
+            // It may be part of a request, which counts towards a template's budget as any other data does.
+            selection.add(path);
+            if seen.insert(&path[..1]) {
+                reads.unknown.push(name.clone());
+            }
         }
     }
     (reads, selection)

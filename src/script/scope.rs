@@ -21,6 +21,8 @@ pub struct Scope {
     pub nodes: Arc<BTreeMap<Arc<str>, Arc<Fields>>>,
     /// What `fromAi` reads, once `input` is no longer what the node's caller gave.
     pub arguments: Option<Arc<Value>>,
+    /// The further names that a Trigger's templates read.
+    pub request: Option<Arc<Fields>>,
 }
 
 impl Scope {

@@ -48,7 +48,7 @@ impl<'a> View<'a> {
                 "nodes" => Some(Self::Nodes(&scope.nodes)),
                 "run" => Some(Self::Fields(&scope.run)),
                 "state" => Some(Self::Fields(&scope.state)),
-                _ => None,
+                _ => scope.request.as_ref()?.get(key).map(Self::Shared),
             },
             Self::Nodes(nodes) => nodes.get(key).map(|fields| Self::Fields(fields)),
             Self::Fields(fields) => fields.get(key).map(Self::Shared),

@@ -13,3 +13,4 @@ resources:
   - crds/runs.weir.dev.yaml
   - crds/schedules.weir.dev.yaml
   - crds/skills.weir.dev.yaml
+  - crds/triggers.weir.dev.yaml

@@ -44,5 +44,5 @@ subjects:
 
 {{/* The kinds that users write. Each has a status, which only Weir writes. */}}
 {{- define "weir.kinds" -}}
-flows, schedules, runs, models, connections, skills, executorpools
+flows, schedules, runs, models, connections, triggers, skills, executorpools
 {{- end }}

@@ -46,7 +46,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
-  # Never list or watch: a Secret is only read when a Model or Connection names it.
+  # Never list or watch: a Secret is only read when a Model, Connection or Trigger names it.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]

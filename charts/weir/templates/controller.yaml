@@ -37,6 +37,8 @@ spec:
             {{- if .Values.webhook.enabled }}
             - --webhook={{ include "weir.name" . }}-webhook
             {{- end }}
+            - --trigger-listen=0.0.0.0:8081
+            - --trigger-url={{ (.Values.triggers).url | default (printf "http://%s-triggers.$(POD_NAMESPACE).svc" (include "weir.name" .)) }}
             - --executor-image=$(EXECUTOR_IMAGE)
             - --executor-pull-policy={{ .Values.image.pullPolicy }}
             {{- range .Values.image.pullSecrets }}
@@ -63,6 +65,7 @@ spec:
               value: {{ quote .Values.logLevel }}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: triggers, containerPort: 8081}
             - {name: webhook, containerPort: 9443}
           startupProbe:
             httpGet: {path: /healthz, port: http}
@@ -120,3 +123,13 @@ spec:
     {{- include "weir.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: 8080, targetPort: http}
+---
+# Apart from the metrics, so that an Ingress can expose this alone.
+apiVersion: v1
+kind: Service
+{{ include "weir.metadata" (list . "triggers" .Release.Namespace) }}
+spec:
+  selector:
+    {{- include "weir.selector" . | nindent 4 }}
+  ports:
+    - {name: http, port: 80, targetPort: triggers}

@@ -150,8 +150,12 @@ fn spec(kind: &str, spec: &Value, checker: &mut Checker) -> Option<Arc<FlowSpec>
         "Model" => (read::<ModelSpec>("spec", spec, checker)?.problems(), None),
         "Connection" => (read::<ConnectionSpec>("spec", spec, checker)?.problems(), None),
         "ExecutorPool" => (read::<ExecutorPoolSpec>("spec", spec, checker)?.problems(), None),
-        "Skill" => {
-            for problem in graph::check_skill(&read("spec", spec, checker)?).0.problems {
+        "Skill" | "Trigger" => {
+            let problems = match kind {
+                "Skill" => graph::check_skill(&read("spec", spec, checker)?).0.problems,
+                _ => crate::trigger::check(&read("spec", spec, checker)?),
+            };
+            for problem in problems {
                 let (path, is_error) = (join("spec", &problem.path), problem.is_error());
                 checker.report_if_written(&path, problem.message, is_error);
             }

@@ -85,6 +85,10 @@ impl Request {
             Kind::Run => self.run(catalog, plans, &mut warnings).await,
             Kind::Skill => object.spec().map(|skill| graph::check_skill(&skill).0.result().err().into_iter().collect()),
             Kind::Model => object.spec().map(|model: ModelSpec| model.problems()),
+            Kind::Trigger => object.spec().and_then(crate::trigger::Hook::compile).map(|hook| {
+                warnings.extend(hook.spec.run.flow.iter().flat_map(advice));
+                Vec::new()
+            }),
             Kind::Connection => object.spec().map(|connection: ConnectionSpec| connection.problems()),
             Kind::ExecutorPool => object.spec().map(|pool: ExecutorPoolSpec| pool.problems()),
             Kind::Secret | Kind::ConfigMap | Kind::Approval => Ok(Vec::new()),

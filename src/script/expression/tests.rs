@@ -16,6 +16,7 @@ fn scope(input: Value) -> Scope {
         state: Arc::new(serde_json::from_value(state).unwrap()),
         run: Arc::default(),
         arguments: None,
+        request: None,
         nodes: Arc::new([("get-diff".into(), Arc::new(serde_json::from_value(node).unwrap()))].into()),
     }
 }

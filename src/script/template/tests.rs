@@ -16,6 +16,7 @@ fn scope(input: Value) -> Scope {
         run: fields(json!({"name": "ticket-17"})),
         nodes: Arc::new(nodes.into()),
         arguments: None,
+        request: None,
     }
 }
 

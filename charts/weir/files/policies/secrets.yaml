@@ -88,3 +88,8 @@ models: |-
     string(object.?spec.?tls.?certFrom.?secretKeyRef.?name.orValue('')),
     string(object.?spec.?tls.?keyFrom.?secretKeyRef.?name.orValue(''))
   ].join(' ')
+triggers: |-
+  [
+    string(object.?spec.?auth.?bearer.?tokenFrom.?secretKeyRef.?name.orValue('')),
+    string(object.?spec.?auth.?hmac.?secretFrom.?secretKeyRef.?name.orValue(''))
+  ].join(' ')

@@ -27,7 +27,10 @@ async fn a_secret_is_named_or_redirected_only_by_someone_who_may_read_it() {
     let team = Team::create().await;
     let model = json!({"provider": "openai", "model": "m", "url": "http://127.0.0.1:9", "apiKeyFrom": from("shop")});
     let database = resource("Connection", "db", json!({"postgres": {"urlFrom": from("shop")}}));
-    for object in [resource("Model", "m", model), database, connection("shop", &["shop"; 32])] {
+    let trigger = |name, auth| resource("Trigger", name, json!({"auth": auth, "run": {"flowRef": {"name": "f"}}}));
+    let signed = trigger("signed", json!({"hmac": {"secretFrom": from("shop")}}));
+    let bearer = trigger("bearer", json!({"bearer": {"tokenFrom": from("shop")}}));
+    for object in [resource("Model", "m", model), database, connection("shop", &["shop"; 32]), signed, bearer] {
         refused(team.create_as(AUTHOR, &object), "names the Secret shop, which you may not get").await;
         team.create_as(INTEGRATOR, &object).succeed().await;
     }

@@ -1,0 +1,3 @@
+//! Triggers, as senders meet them.
+
+mod cluster;
