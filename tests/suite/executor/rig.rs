@@ -53,16 +53,21 @@ pub struct Failing {
     pub crash: Arc<Mutex<Option<Crash>>>,
 }
 
+/// No cluster has the rig's Runs, and its garbage collector would delete whatever they owned.
+fn unowned(log: &LogId) -> LogId {
+    LogId { id: log.id.clone(), owner: None }
+}
+
 struct FailingAppender(Failing, Box<dyn Appender>);
 
 #[async_trait]
 impl Store for Failing {
     fn create(&self, log: &LogId, epoch: u64) -> Box<dyn Appender> {
-        Box::new(FailingAppender(self.clone(), self.inner.create(log, epoch)))
+        Box::new(FailingAppender(self.clone(), self.inner.create(&unowned(log), epoch)))
     }
 
     async fn open(&self, log: &LogId, epoch: u64) -> Result<(Vec<Bytes>, Box<dyn Appender>), Error> {
-        let (entries, appender) = self.inner.open(log, epoch).await?;
+        let (entries, appender) = self.inner.open(&unowned(log), epoch).await?;
         Ok((entries, Box::new(FailingAppender(self.clone(), appender))))
     }
 
@@ -71,7 +76,7 @@ impl Store for Failing {
     }
 
     async fn read(&self, log: &LogId) -> Result<Vec<Bytes>, Error> {
-        self.inner.read(log).await
+        self.inner.read(&unowned(log)).await
     }
 
     async fn delete(&self, owner_uid: &str) -> Result<(), Error> {
