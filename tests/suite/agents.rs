@@ -80,8 +80,41 @@ server.run("streamable-http", host=sys.argv[1], port=int(sys.argv[2]))
             resource("Flow", "main", json!({"nodes": [{"name": "helper", "agent": agent}]})),
             resource("Run", "run", json!({"flowRef": {"name": "main"}, "input": "How many bolts are in stock?"})),
         ];
+        let status = status_of(&objects).await;
+        assert!(status["output"].to_string().replace(',', "").contains("7319"), "{status:#}");
+        assert_eq!(named(&status["nodes"], "helper")["tools"], json!({"stock": 1}));
+        println!("{}", status["nodes"]);
+    }
+
+    #[tokio::test]
+    #[ignore = "needs a cluster and the vision model"]
+    async fn a_real_model_describes_an_image() {
+        use base64::prelude::{BASE64_STANDARD, Engine};
+
+        let disc = |x: u32, y: u32| x.abs_diff(128).pow(2) + y.abs_diff(128).pow(2) < 100 * 100;
+        let picture = image::RgbImage::from_fn(256, 256, |x, y| if disc(x, y) { [220, 0, 0] } else { [255; 3] }.into());
+        let mut png = std::io::Cursor::new(vec![]);
+        picture.write_to(&mut png, image::ImageFormat::Png).unwrap();
+        let input = json!({"mediaType": "image/png", "data": BASE64_STANDARD.encode(png.into_inner())});
+        let llm =
+            json!({"prompt": "Describe the image.", "images": ["{{ input }}"], "temperature": 0, "maxTokens": 30});
+        let status = status_of(&[
+            resource(
+                "Model",
+                "default",
+                json!({"provider": "openai", "model": "smol", "url": tier::vision_model_pod_url()}),
+            ),
+            resource("Run", "run", json!({"flow": {"nodes": [{"name": "look", "llm": llm}]}, "input": input})),
+        ])
+        .await;
+        assert!(status["output"].as_str().is_some_and(|text| text.to_lowercase().contains("red circle")), "{status:#}");
+        println!("{}", status["output"]);
+    }
+
+    /// The status with which the Run `run` among the objects ends.
+    async fn status_of(objects: &[Value]) -> Value {
         let namespace = Namespace::create("agent").await;
-        namespace.apply(&manifests(&objects)).await;
+        namespace.apply(&manifests(objects)).await;
         // On a busy machine the model takes longer than other tests may wait.
         let ended = ["wait", "run/run", "--for=condition=Finished", "--timeout=60s"];
         for _ in 0..10 {
@@ -89,9 +122,6 @@ server.run("streamable-http", host=sys.argv[1], port=int(sys.argv[2]))
                 break;
             }
         }
-        let status = namespace.get("runs", "run").await["status"].take();
-        assert!(status["output"].to_string().replace(',', "").contains("7319"), "{status:#}");
-        assert_eq!(named(&status["nodes"], "helper")["tools"], json!({"stock": 1}));
-        println!("{}", status["nodes"]);
+        namespace.get("runs", "run").await["status"].take()
     }
 }

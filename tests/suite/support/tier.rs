@@ -106,3 +106,8 @@ pub fn peer_tool(name: &str) -> String {
 pub fn tool_model_pod_url() -> String {
     variable("WEIR_TEST_TOOL_MODEL_POD_URL", "hack/services up tool_model")
 }
+
+/// The `url`, from a pod, of a Model that llama-server answers with SmolVLM-256M-Instruct.
+pub fn vision_model_pod_url() -> String {
+    variable("WEIR_TEST_VISION_MODEL_POD_URL", "hack/services up vision_model")
+}
