@@ -63,7 +63,12 @@ impl Legacy {
             (Some(state), record) => _ = work.observe(state, record),
             (None, _) => {}
         })?;
-        Ok(begin.zip(folded).map(|(begin, (state, _))| Self { begin, plan: state.program.root, work }))
+        let Some((begin, (state, _))) = begin.zip(folded) else { return Ok(None) };
+        for (&id, execution) in &state.open {
+            let outermost = state.lineage(id).last().map_or(id, |(outermost, _)| outermost);
+            work.unfinished.insert(execution.path.clone(), (execution.trail.clone(), outermost));
+        }
+        Ok(Some(Self { begin, plan: state.program.root, work }))
     }
 
     /// The records that give the kept work to a retry, whose Flow is `plan`.
@@ -160,7 +165,6 @@ impl Work {
             }
             Record::Intent { id, key, repeatable, .. } => {
                 let (execution, outermost) = locate(*id)?;
-                self.unfinished.insert(execution.path.clone(), (execution.trail.clone(), outermost));
                 let notes = self.notes.entry(*id).or_default();
                 notes.calls |= notes.acted && *repeatable;
                 notes.acted |= !repeatable;

@@ -101,3 +101,14 @@ edges: [{from: try, to: more}, {from: more, outcome: continue, to: turn}, {from:
     assert_eq!(rig.mock.bodies("/turn"), [1, 2, 3, 3, 4].map(|turn| json!({"turn": turn})));
     assert_eq!(rig.mock.calls("/missing"), 1);
 }
+
+#[tokio::test]
+async fn a_retry_can_assume_a_node_that_never_ended() {
+    let rig = Rig::new(json!({})).await;
+    rig.flow("main", "nodes: [{name: rest, wait: {for: 1h}}]");
+    let mut run = rig.run("one", json!({}));
+    rig.resume(&mut run).await;
+    run.spec.cancel = true;
+    assert_eq!(rig.resume(&mut run).await.phase, RunPhase::Cancelled);
+    assert_eq!(output(&retry(&rig, "two", json!({"run": "one", "assume": {"rest": "early"}})).await), "early");
+}
