@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from work import CHAIN, Json, duration, for_each, line, loop, manifests, resource, row, services, table
+from work import CHAIN, Json, agent, duration, for_each, line, loop, manifests, resource, row, services, table
 
 MB = 1_000_000
 
@@ -99,7 +99,37 @@ def growth(laptop: Laptop) -> None:
         ("A loop that appends 1 KB to its state N times", 1000, lambda n: laptop.run(loop(n, append))),
         ("A `forEach` of N templates", 10_000, lambda n: laptop.run(for_each(passing), list(range(n)))),
         ("A `forEach` of N HTTP calls", 1000, lambda n: laptop.run(for_each(call), list(range(n)))),
+        ("An agent's N rounds with an HTTP tool", 10, lambda n: laptop.run(agent(n, call), "go")),
         ("N MB through 20 nodes", 5, lambda n: laptop.run(line([passing] * 20), os.urandom(n * MB // 2).hex())),
     ]
     for name, size, measure in cases:
         row(name, f"{size:,}", str(measure(size)), str(measure(10 * size)))
+
+
+def nodes(laptop: Laptop) -> None:
+    def text(size: int) -> str:
+        return "".join(f"order {n:08} left the warehouse on time, and nobody wrote in\n" for n in range(size // 62))
+
+    def rows(size: int) -> Json:
+        return [{"id": n, "note": f"{n:08} " + "a note on the order " * 9} for n in range(size // 220)]
+
+    def csv(size: int) -> str:
+        return "id,note\n" + "".join(f"{each['id']},{each['note']}\n" for each in rows(size))
+
+    table("One node, through `weir run` on a new SQLite store", "Node", "1 KB", "50 MB")
+    cases: list[tuple[Json, Callable[[int], Json]]] = [
+        ({"template": {"text": "> {{ input }}"}}, text),
+        ({"transform": {"expression": "input.upper()"}}, text),
+        ({"code": {"source": "RESULT = len(INPUT['input'].splitlines())"}}, text),
+        ({"router": {"routes": [{"outcome": "late", "keywords": ["delayed"]}]}}, text),
+        ({"combineText": {"parts": ["Log:", "{{ input }}"]}}, text),
+        ({"regex": {"pattern": "order [0-9]+"}}, text),
+        ({"guardrails": {"checks": ["pii", "secrets"], "action": "mask"}}, text),
+        ({"convert": {"to": "csv"}}, rows),
+        ({"parser": {"template": "{id}: {note}"}}, rows),
+        ({"combineJson": {"inputs": ["{{ input }}"]}}, lambda size: {"rows": rows(size)}),
+        ({"csv": {}}, csv),
+    ]
+    for node, make in cases:
+        costs = (laptop.run(line([node]), make(size), times=times) for size, times in [(1000, 5), (50 * MB, 1)])
+        row(f"`{next(iter(node))}`", *map(str, costs))

@@ -18,6 +18,7 @@ def main() -> None:
     sections: dict[str, Callable[[], None]] = {
         "chain": lambda: laptop.chains(machine),
         "growth": lambda: laptop.growth(machine),
+        "nodes": lambda: laptop.nodes(machine),
         "cluster": lambda: cluster.chains(url, os.environ["WEIR_TEST_POSTGRES_POD_URL"]),
     }
     if unknown := set(wanted) - set(sections):

@@ -44,6 +44,12 @@ def for_each(body: Json) -> Json:
     return {"nodes": [{"name": "each", "forEach": {"node": "body"}}, {"name": "body", **body}]}
 
 
+def agent(rounds: int, tool: Json) -> Json:
+    """nginx asks for the tool every time, so the agent always ends at its limit of steps."""
+    helper = {"name": "helper", "onError": "skip", "agent": {"maxSteps": rounds + 1, "tools": [{"node": "body"}]}}
+    return {"nodes": [helper, {"name": "body", **tool}]}
+
+
 def manifests(objects: Iterable[Json]) -> str:
     return "\n---\n".join(json.dumps(each) for each in objects)
 
