@@ -190,6 +190,8 @@ impl Executor {
             session.journal.sync().await;
             end
         };
+        let over = CancellationToken::new();
+        let mut reports = Box::pin(session.report(&over));
         let end = tokio::select! {
             biased;
             end = work => end,
@@ -197,8 +199,11 @@ impl Executor {
                 store::Error::Full(problem) => End::failed("JournalFull", &problem),
                 error => return Err(error.into()),
             },
-            abort = session.report() => return Err(abort),
+            Err(abort) = &mut reports => return Err(abort),
         };
+        // A write that is abandoned may still land, and the closing one would then have to be made twice.
+        over.cancel();
+        reports.await?;
         Ok((end, Some(session.state.into_inner())))
     }
 }
@@ -242,11 +247,10 @@ impl Session<'_> {
         at.unwrap_or_default()
     }
 
-    /// Keeps the status up to date, until that cannot be done.
-    async fn report(&self) -> Abort {
+    /// Keeps the status up to date until `over` is cancelled.
+    async fn report(&self, over: &CancellationToken) -> Result<(), Abort> {
         let mut shown = None;
-        loop {
-            tokio::time::sleep(STATUS_EVERY).await;
+        while over.run_until_cancelled(tokio::time::sleep(STATUS_EVERY)).await.is_some() && !over.is_cancelled() {
             let version = Some((self.journal.records(), self.activity.changes()));
             if std::mem::replace(&mut shown, version) == version {
                 continue;
@@ -254,10 +258,9 @@ impl Session<'_> {
             self.journal.hurry(Urgency::Soon);
             let mut status = self.run.status.clone().unwrap_or_default();
             self.state.lock().describe(&mut status, self.activity.working(), Detail::Bounded);
-            if let Err(abort) = self.platform.publish(&status).await {
-                return abort;
-            }
+            self.platform.publish(&status).await?;
         }
+        Ok(())
     }
 }
 

@@ -40,7 +40,8 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     reader.into_records().map_while(Result::ok).filter_map(move |cells| {
         let at = cells.position().map_or(0, |position| position.byte() as usize).min(text.len());
         let start = text.len() - text[at..].trim_start_matches(['\r', '\n']).len();
-        blank |= !text[at..start].is_empty() && !(&text[at..start] == "\n" && text[..at].ends_with('\r'));
+        let is_rest_of_crlf = &text[at..start] == "\n" && text[..at].ends_with('\r');
+        blank |= start > at && !is_rest_of_crlf;
         let extent = cells.len() - cells.iter().rev().take_while(|cell| cell.trim().is_empty()).count();
         let follows_blank = std::mem::replace(&mut blank, extent == 0);
         (extent > 0 && cells != [&END[1..]][..]).then_some(Row { cells, start, extent, follows_blank })
