@@ -8,6 +8,8 @@ use std::io;
 use super::limits::MAX_MEMORY;
 
 pub fn confine() -> Result<(), String> {
+    // The interpreter's hash maps are seeded once. In a static binary that reads /dev/urandom, which is about to go.
+    ahash::RandomState::new();
     close_inherited_files();
     #[cfg(target_os = "linux")]
     linux::hide().map_err(|error| format!("landlock: {error}"))?;
