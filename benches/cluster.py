@@ -39,8 +39,20 @@ class Api:
     def watch(self, path: str, selector: str) -> Iterator[Json]:
         """The objects that come to match the field selector from now on."""
         version = self.ask("GET", f"{path}?limit=1")["metadata"]["resourceVersion"]
-        events = Api(self.port).open("GET", f"{path}?watch=1&resourceVersion={version}&fieldSelector={selector}")
-        return (event["object"] for event in map(json.loads, events) if event["type"] == "ADDED")
+
+        def connect(since: str) -> http.client.HTTPResponse:
+            return Api(self.port).open("GET", f"{path}?watch=1&resourceVersion={since}&fieldSelector={selector}")
+
+        def follow(events: http.client.HTTPResponse, seen: str) -> Iterator[Json]:
+            while True:
+                for event in map(json.loads, events):
+                    seen = event["object"]["metadata"]["resourceVersion"]
+                    if event["type"] == "ADDED":
+                        yield event["object"]
+                # The API server hangs up on a watcher that falls behind.
+                events = connect(seen)
+
+        return follow(connect(version), version)
 
 
 @dataclass
