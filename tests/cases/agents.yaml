@@ -234,3 +234,29 @@
       - {name: a, template: {text: "{{ fromAi('x', 'TEXT') }}"}}
       - {name: b, template: {text: "{{ fromAi('x') }} {{ fromAi('x', 'NUMBER') }}"}}
   expect: {refused: [two tools are named, exactly one of, did you mean, no type `TEXT`, a different type]}
+
+- name: a toolset's operations are an agent's tools
+  input: go
+  model: [{tools: [[write, {path: a.txt, content: hello}]]}, {tools: [[append, {path: a.txt, content: -file}]]}, {tools: [[read, {path: a.txt}]]}, Done]
+  flow:
+    nodes: [{name: helper, agent: {tools: [{node: disk}]}}, {name: disk, files: {}}]
+  expect: {output: Done, modelSaw: [hello-file]}
+
+- name: a remote agent's fault goes back to the model
+  input: go
+  model: [{tools: [[remote, {input: hi}]]}, Done]
+  resources: [[Connection, far, {a2a: {url: $URL/a2a}}]]
+  flow:
+    nodes: [{name: helper, agent: {tools: [{node: remote}]}}, {name: remote, a2a: {connection: far}}]
+  expect: {output: Done, modelSaw: ["404"]}
+
+- name: a tool entry asks for approval before its call
+  input: go
+  model: [{tools: [[refund, {input: "10"}]]}, Done]
+  http: {/refund: {}}
+  decide: [approve]
+  flow:
+    nodes:
+      - {name: helper, agent: {tools: [{node: refund, requireApproval: true}]}}
+      - {name: refund, http: {connection: api, path: /refund}}
+  expect: {output: Done, calls: {/refund: 1}}
