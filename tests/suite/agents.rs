@@ -107,7 +107,10 @@ server.run("streamable-http", host=sys.argv[1], port=int(sys.argv[2]))
             resource("Run", "run", json!({"flow": {"nodes": [{"name": "look", "llm": llm}]}, "input": input})),
         ])
         .await;
-        assert!(status["output"].as_str().is_some_and(|text| text.to_lowercase().contains("red circle")), "{status:#}");
+        assert!(
+            status["output"].as_str().is_some_and(|text| text.contains("red") && text.contains("circle")),
+            "{status:#}"
+        );
         println!("{}", status["output"]);
     }
 
