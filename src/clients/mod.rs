@@ -4,6 +4,7 @@ pub mod a2a;
 mod call;
 mod catalog;
 mod content;
+pub mod events;
 pub mod http;
 mod jsonrpc;
 pub mod kubernetes;

@@ -2,23 +2,17 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::api::events::v1::Event;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::ObjectMeta;
 use kube::{Api, Client, Resource};
 use parking_lot::Mutex;
 
 use super::Settings;
 use super::metrics::Metrics;
-use super::scheduler::{Cause, clip};
+use super::scheduler::Cause;
 use super::watch::{Namespaced, Raw};
-use crate::api::{Time, names};
-use crate::clients::kubernetes::{explain, timed};
+use crate::api::Time;
+use crate::clients::events::News;
 use crate::executor::Plans;
-
-/// The longest note that an Event may have.
-const NOTE_BYTES: usize = 1024;
 
 pub struct Context {
     pub client: Client,
@@ -76,37 +70,11 @@ impl Context {
     }
 
     /// Logs something about an object and records it as an Event, if it can.
-    ///
-    /// kube's `Recorder` would scan all recent Events for each new one, and fail for an object with a long name.
     pub async fn tell<K: Resource<DynamicType = ()>>(&self, meta: &ObjectMeta, cause: &Cause, warning: bool) {
         let (namespace, name) =
             (meta.namespace.as_deref().unwrap_or("default"), meta.name.as_deref().unwrap_or_default());
         tracing::info!(namespace, kind = &*K::kind(&()), name, reason = cause.reason, "{}", cause.message);
-        let event = Event {
-            metadata: ObjectMeta {
-                name: Some(names::child(name, &[&uuid::Uuid::new_v4().to_string()])),
-                ..Default::default()
-            },
-            regarding: Some(ObjectReference {
-                api_version: Some(K::api_version(&()).into()),
-                kind: Some(K::kind(&()).into()),
-                namespace: meta.namespace.clone(),
-                name: meta.name.clone(),
-                uid: meta.uid.clone(),
-                ..Default::default()
-            }),
-            type_: Some(if warning { "Warning" } else { "Normal" }.into()),
-            action: Some("Reconcile".into()),
-            reason: Some(cause.reason.into()),
-            note: Some(clip(cause.message.clone(), NOTE_BYTES)),
-            event_time: Some(MicroTime(Time::now().0)),
-            reporting_controller: Some("weir.dev/controller".into()),
-            reporting_instance: Some(self.identity.clone()),
-            ..Default::default()
-        };
-        let events = Api::<Event>::namespaced(self.client.clone(), namespace);
-        if let Err(error) = timed(events.create(&Default::default(), &event)).await {
-            tracing::debug!(namespace, name, error = explain(&error), "cannot record an Event");
-        }
+        let reporter = ("controller", &*self.identity);
+        News { reporter, reason: cause.reason, message: &cause.message, warning }.record::<K>(&self.client, meta).await;
     }
 }

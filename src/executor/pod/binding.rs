@@ -14,6 +14,7 @@ use super::inbox::Approvals;
 use super::{Pauses, Pod, passes};
 use crate::api::{Run, RunPhase, RunStatus, Storage, Time};
 use crate::clients::Catalog;
+use crate::clients::events::News;
 use crate::clients::kubernetes::{explain, is_stale, put_status, timed};
 use crate::executor::{Abort, Children, Inbox, Platform, Signals};
 use crate::store::{self, Store};
@@ -78,6 +79,16 @@ impl Binding {
         pod.executor.metrics.iter().for_each(|metrics| _ = metrics.running.dec());
         match executed.unwrap_or(Err(Abort::Lost)) {
             Ok(executed) if executed.status.phase.is_final() => {
+                let RunStatus { phase, reason, message, .. } = &executed.status;
+                if *phase != RunPhase::Succeeded {
+                    let news = News {
+                        reporter: ("executor", &pod.args.name),
+                        reason,
+                        message,
+                        warning: *phase == RunPhase::Failed,
+                    };
+                    news.record::<Run>(&pod.client, &run.metadata).await;
+                }
                 run.status = Some(executed.status);
                 pod.archive(&run, &*self.catalog).await;
             }

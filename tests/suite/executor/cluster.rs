@@ -93,6 +93,11 @@ async fn a_child_ends_with_its_parent_or_its_node_and_hands_its_fault_up() {
         assert_eq!(namespace.finished(name).await["status"]["phase"], "Cancelled", "{name}");
     }
     assert_eq!(namespace.finished("timed").await["status"]["reason"], "NodeTimeout");
+    eventually("an Event for the failure", async || {
+        let events = namespace.kubectl(&["events", "--for=run/timed", "--types=Warning"]).succeed().await;
+        if events.contains("NodeTimeout") { Ok(()) } else { Err(events) }
+    })
+    .await;
     let denied = namespace.finished("denied").await;
     assert_eq!(
         (&denied["status"]["reason"], &denied["status"]["failure"]["node"]),
