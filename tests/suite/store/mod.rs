@@ -118,7 +118,7 @@ async fn a_connection_that_is_missing_is_waited_for_and_one_that_is_wrong_is_exp
     let half_a_key = json!({"s3": {"url": "http://127.0.0.1:1", "bucket": "b", "accessKeyId": "id"}});
     for (store, artifacts, spec, why) in [
         (Some("it"), None, half_a_key.clone(), "a pool's `store` must be a `postgres` Connection"),
-        (None, Some("it"), json!({"postgres": {}}), "a pool's `artifacts` must be an `s3` Connection"),
+        (None, Some("it"), json!({"postgres": {}}), "a bucket needs an `s3` Connection"),
         (Some("it"), None, json!({"postgres": {}}), "postgres needs `url` or `urlFrom`"),
         (Some("it"), None, json!({"postgres": {"urlFrom": Manifests::secret_source()}}), "URL is not valid"),
         (None, Some("it"), half_a_key, "s3 needs both"),
